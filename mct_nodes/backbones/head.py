@@ -1,0 +1,58 @@
+"""Turns features into curves that start at the identity and always rise."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ..curves import Curves
+
+LUMA = (0.299, 0.587, 0.114)
+SHARED_WAVES, CHANNEL_WAVES = 6, 3
+# Colour terms move slowly, so that the head finds brightness and contrast first and tints only on good evidence.
+COLOUR_PACE = 0.25
+MAX_LOG_SLOPE = 3.5
+
+
+class ToneHead(nn.Module):
+    """Each cell gets a tone curve for each channel, then a mix of the channels that keeps grey grey.
+
+    A curve is the integral of a smooth positive slope, so it has no reversals. It is pinned at one colour for
+    the whole picture, the pivot: with that on the sky, cells can differ in contrast and still agree on the sky.
+    """
+
+    SIZES = (SHARED_WAVES, 3 * CHANNEL_WAVES, 1, 3, 1, 9)
+
+    def __init__(self, cell_features: int, scene_features: int, knots: int) -> None:
+        super().__init__()
+        self.knots = knots
+        self.from_cell = nn.Linear(cell_features, sum(self.SIZES), bias=False)
+        self.from_scene = nn.Linear(scene_features, sum(self.SIZES) + 3)
+        for parameter in self.parameters():
+            nn.init.zeros_(parameter)
+
+    def forward(self, cells: Tensor, scene: Tensor) -> Curves:
+        """From features [frames, rows, columns, channels] and [frames, channels]."""
+        overall = self.from_scene(scene)[:, None, None] / 4
+        terms = self.from_cell(cells) / 4 + overall[..., 3:]
+        contrast, channel_contrast, lift, channel_lift, saturation, crosstalk = terms.split(self.SIZES, -1)
+
+        steps = torch.arange(self.knots - 1, device=cells.device)
+        orders = torch.arange(SHARED_WAVES, device=cells.device)[:, None]
+        # The square root gives the shadows more of the waves.
+        waves = torch.cos(math.pi * orders * ((steps + 0.5) / len(steps)).sqrt()) / (1 + orders / 2)
+        log_slopes = (contrast @ waves)[..., None, :]
+        log_slopes = log_slopes + COLOUR_PACE * channel_contrast.unflatten(-1, (3, -1)) @ waves[:CHANNEL_WAVES]
+        rises = log_slopes.clamp(max=MAX_LOG_SLOPE).exp() / len(steps)
+
+        pivot = (4 * overall[..., :3]).sigmoid()
+        below_pivot = (pivot[..., None] * len(steps) - steps).clamp(0, 1)
+        black = pivot + (lift + COLOUR_PACE * channel_lift) / 4 - (rises * below_pivot).sum(-1)
+        tones = F.pad(rises.cumsum(-1), (1, 0)) + black[..., None]
+
+        identity = torch.eye(3, device=cells.device)
+        crosstalk = COLOUR_PACE * crosstalk.unflatten(-1, (3, 3))
+        mix = identity + saturation[..., None] * (identity - cells.new_tensor(LUMA)[:, None])
+        mix = mix + crosstalk - crosstalk.mean(-2, keepdim=True)
+        return Curves(tones[..., None] * mix[..., None, :])

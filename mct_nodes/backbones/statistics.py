@@ -1,0 +1,53 @@
+"""Measurements of light and colour, which an encoder trained to name objects has learned to ignore."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+CELL = 8
+LEVELS = (0, 0.01, 0.04, 0.12, 0.3, 0.5, 0.7, 0.88, 0.96, 0.99, 1)
+CELL_FEATURES = 30
+SCENE_FEATURES = 24 * len(LEVELS)
+
+
+def measure(image: Tensor) -> tuple[Tensor, Tensor]:
+    """For [frames, 3, height, width]: features of every eighth pixel's surroundings, and of the whole picture."""
+    mean = _cell_mean(image)
+    darkest = -F.max_pool2d(-image, CELL, padding=CELL // 2)
+    brightest = F.max_pool2d(image, CELL, padding=CELL // 2)
+    grey = (image[:, :1] + image[:, 1:2] + image[:, 2:]) / 3
+    edges = F.pad(grey.diff(dim=2).abs(), (0, 0, 0, 1), "replicate")
+    edges = edges + F.pad(grey.diff(dim=3).abs(), (0, 1, 0, 0), "replicate")
+    colours = torch.cat([darkest, mean, brightest], 1)
+    contrast = torch.cat([_cell_mean(edges), (brightest - darkest).mean(1, keepdim=True)], 1)
+    chroma = mean.amax(1, keepdim=True) - mean.amin(1, keepdim=True)
+    small = torch.cat([contrast, chroma], 1)
+
+    black = darkest.amin((1, 2, 3), keepdim=True)
+    span = brightest.amax((1, 2, 3), keepdim=True) - black + 0.05
+    cells = [
+        _opponent(colours * 3 - 1.5),
+        _opponent((colours + 0.03).log() + 1),
+        _opponent((colours - black) / span * 3 - 1.5),
+        (small + 0.01).log() + 3,
+    ]
+
+    ranked = torch.cat([colours, small], 1).flatten(2).sort().values
+    quantiles = ranked[..., [round(level * (ranked.shape[2] - 1)) for level in LEVELS], None]
+    scene = [
+        _opponent(quantiles[:, :9] * 3 - 1.5),
+        _opponent((quantiles[:, :9] + 0.02).log() + 1),
+        (quantiles[:, 9:] + 0.01).log() + 3,
+        quantiles[:, 9:] * 4 - 1,
+    ]
+    return torch.cat(cells, 1).movedim(1, -1), torch.cat(scene, 1).flatten(1)
+
+
+def _cell_mean(image: Tensor) -> Tensor:
+    return F.avg_pool2d(image, CELL, padding=CELL // 2, count_include_pad=False)
+
+
+def _opponent(colours: Tensor) -> Tensor:
+    """Each RGB triple as grey and two magnified colour differences."""
+    red, green, blue = colours.unflatten(1, (-1, 3)).unbind(2)
+    return torch.stack([(red + green + blue) / 3, 2 * (red - blue), 2 * (2 * green - red - blue)], 2).flatten(1, 2)

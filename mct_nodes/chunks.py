@@ -1,0 +1,44 @@
+"""Works through a batch a few frames at a time."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import torch
+
+# Told (frames done, frames in all) before each chunk and at the end. It may raise to cancel the work.
+Progress = Callable[[int, int], None]
+Result = TypeVar("Result")
+
+CHUNK_VALUES = 1 << 24
+
+
+def in_chunks(
+    work: Callable[[slice], Result], frames: int, values_per_frame: int, progress: Progress | None
+) -> list[Result]:
+    """Calls `work` on runs of frames, and on shorter runs if the GPU's memory gives out."""
+    results: list[Result] = []
+    done, length = 0, max(1, CHUNK_VALUES // values_per_frame)
+    while done < frames:
+        if progress:
+            progress(done, frames)
+        length = min(length, frames - done)
+        try:
+            results.append(work(slice(done, done + length)))
+        except torch.OutOfMemoryError:
+            if length == 1:
+                raise
+            length //= 2
+        else:
+            done += length
+    if progress:
+        progress(frames, frames)
+    return results
+
+
+def items_for(frames: slice, available: int) -> slice | list[int]:
+    """Frame i takes item i, and the last item repeats."""
+    if frames.stop <= available:
+        return frames
+    if frames.stop - frames.start == 1:
+        return slice(available - 1, available)  # a view, since a lone frame may be huge
+    return [min(frame, available - 1) for frame in range(frames.start, frames.stop)]

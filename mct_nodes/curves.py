@@ -1,0 +1,62 @@
+"""The one value that flows between things that make curves and things that use them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from .errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Curves:
+    """A grid of colour curves for each frame, on sRGB values from 0 to 1.
+
+    knots: [frames, rows, columns, input channel, knot, output channel]. The grid's corners lie on the picture's.
+    guide: [frames, 3, 4], a matrix and an offset applied to a colour before it is looked up.
+    tanh: the curves hold logits, and their sum s stands for (1 + tanh s) / 2.
+    """
+
+    knots: Tensor
+    guide: Tensor | None = None
+    tanh: bool = False
+
+    def __post_init__(self) -> None:
+        shape = list(self.knots.shape)
+        if len(shape) != 6 or shape[3] != 3 or shape[5] != 3 or shape[4] < 2 or 0 in shape:
+            raise InputError(f"Knots must be [frames, rows, columns, 3, two or more knots, 3], not {shape}.")
+        object.__setattr__(self, "knots", self.knots.float())
+        if self.guide is not None:
+            if self.guide.shape != (shape[0], 3, 4):
+                raise InputError(f"The guide must be [{shape[0]}, 3, 4], not {list(self.guide.shape)}.")
+            object.__setattr__(self, "guide", self.guide.to(self.knots))
+
+    @classmethod
+    def identity(cls, knots: int = 2) -> "Curves":
+        ramps = torch.eye(3)[:, None, :] * torch.linspace(0, 1, knots)[:, None]
+        return cls(ramps[None, None, None])
+
+    @classmethod
+    def join(cls, parts: Sequence["Curves"]) -> "Curves":
+        """The frames of several sets of curves of one kind, in order."""
+        guides = [part.guide for part in parts if part.guide is not None]
+        return cls(torch.cat([part.knots for part in parts]), torch.cat(guides) if guides else None, parts[0].tanh)
+
+    def __len__(self) -> int:
+        return len(self.knots)
+
+    def __getitem__(self, frames: slice | list[int]) -> "Curves":
+        return replace(self, knots=self.knots[frames], guide=None if self.guide is None else self.guide[frames])
+
+    @property
+    def requires_grad(self) -> bool:
+        return self.knots.requires_grad or (self.guide is not None and self.guide.requires_grad)
+
+    def to(self, device: torch.device) -> "Curves":
+        return replace(self, knots=self.knots.to(device))
+
+    def averaged(self) -> "Curves":
+        """One global grade: the mean over all frames and cells."""
+        guide = None if self.guide is None else self.guide.mean(0, keepdim=True)
+        return replace(self, knots=self.knots.mean((0, 1, 2), keepdim=True), guide=guide)

@@ -1,0 +1,29 @@
+"""The area resize as matrix products on bands. torch's own fails on Apple GPUs unless the sizes divide."""
+
+import torch
+from torch import Tensor
+
+from ..tensors import to_float, unit
+from .windows import windows
+
+BAND_VALUES = 1 << 20
+MAX_BAND_ROWS = 128
+
+
+def run(image: Tensor, out: Tensor) -> None:
+    shorter = _average_rows(image, out.shape[1])
+    out[:] = _average_rows(shorter.transpose(1, 2), out.shape[2]).transpose(1, 2).clamp(max=1)
+
+
+def _average_rows(image: Tensor, count: int) -> Tensor:
+    starts, stops = windows(image.shape[1], count)
+    band_rows = min(BAND_VALUES // image[:, 0].numel(), MAX_BAND_ROWS)
+    group = max(1, band_rows * count // image.shape[1])
+    bands = []
+    for first in range(0, count, group):
+        start, stop = (torch.from_numpy(edges[first : first + group, None]) for edges in (starts, stops))
+        top, bottom = int(start[0]), int(stop[-1])
+        rows = torch.arange(top, bottom)
+        weights = ((start <= rows) & (rows < stop)) / (stop - start)
+        bands.append(weights.to(image.device) @ unit(to_float(image[:, top:bottom])).flatten(2))
+    return torch.cat(bands, 1).unflatten(2, image.shape[2:])

@@ -1,0 +1,106 @@
+"""Finds, reads and writes picture files."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyvips
+import torch
+from torch import Tensor
+
+from .errors import InputError
+from .profiles import from_srgb, is_srgb, to_srgb
+from .storage import written_whole
+
+MAX_MEGAPIXELS = 300
+_JPEG = {"Q": 95, "subsample_mode": "off"}
+_TIFF = {"compression": "deflate"}
+SAVE_OPTIONS: dict[str, dict[str, Any]] = {
+    ".jpg": _JPEG,
+    ".jpeg": _JPEG,
+    ".png": {"compression": 3, "filter": "sub"},
+    ".tif": _TIFF,
+    ".tiff": _TIFF,
+    ".webp": {"Q": 95},
+    ".avif": {"Q": 90},
+}
+# Some of these cannot be read. Listing them gets them named as failures, not skipped as if they were no pictures.
+PICTURE_SUFFIXES = {*SAVE_OPTIONS, ".jfif", ".gif", ".ppm", ".bmp", ".heic", ".heif", ".jxl"}
+PROFILE = "icc-profile-data"
+
+# The cache would hold on to whole pictures, and answer for a file that has changed since.
+pyvips.cache_set_max(0)
+
+
+@dataclass(frozen=True)
+class Photo:
+    pixels: Tensor  # [1, height, width, 3 or 4], upright, in sRGB; float beyond 0..1 if the file's gamut is wider
+    stored: pyvips.Image  # with the file's metadata, depth and profile
+    converted: bool  # whether `pixels` had to be converted from that profile
+
+
+def find_pictures(folder: Path) -> list[Path]:
+    """All pictures below a folder, leaving out hidden files and folders."""
+    return sorted(
+        path
+        for path in folder.rglob("*")
+        if path.suffix.lower() in PICTURE_SUFFIXES
+        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+        and not path.is_dir()
+    )
+
+
+def read_photo(path: Path) -> Photo:
+    with _failing_as(f"{path} cannot be read as a picture"):
+        # Through a source, because libvips takes a [...] at the end of a file name for options.
+        image = pyvips.Image.new_from_source(pyvips.Source.new_from_file(str(path)), "", fail_on="error")
+        if image.width * image.height > MAX_MEGAPIXELS * 1e6:
+            raise InputError(f"{path} is {image.width} x {image.height}; the limit is {MAX_MEGAPIXELS} megapixels.")
+        if image.get_n_pages() > 1:
+            raise InputError(f"{path} holds {image.get_n_pages()} pages or frames. Save each as its own file.")
+        image = _as_rgb(image.autorot())
+        converted = bool(image.get_typeof(PROFILE)) and not is_srgb(image.get(PROFILE))
+        return Photo(_as_tensor(to_srgb(image) if converted else image), image, converted)
+
+
+def write_photo(path: Path, pixels: Tensor, like: Photo | None = None) -> None:
+    """Saves [1, height, width, channels], with the metadata, depth and profile of `like` where the format can."""
+    options = save_options(path)
+    with _failing_as(f"{path} cannot be written"), written_whole(path) as partial:
+        image = pyvips.Image.new_from_array(pixels[0].numpy(), interpretation="srgb")
+        if like:
+            image = from_srgb(image, like.stored) if like.converted else image
+            image = image.copy(interpretation=like.stored.interpretation, xres=like.stored.xres, yres=like.stored.yres)
+            for field in like.stored.get_fields():
+                if not image.get_typeof(field) and field not in ("palette", "bits-per-sample"):
+                    image.set_type(like.stored.get_typeof(field), field, like.stored.get(field))
+        image.write_to_target(pyvips.Target.new_to_file(str(partial)), path.suffix.lower(), **options)
+
+
+def save_options(path: Path) -> dict[str, Any]:
+    if path.suffix.lower() not in SAVE_OPTIONS:
+        raise InputError(f"{path} cannot be written: its name must end in one of {', '.join(SAVE_OPTIONS)}.")
+    return SAVE_OPTIONS[path.suffix.lower()]
+
+
+def _as_rgb(image: pyvips.Image) -> pyvips.Image:
+    if image.interpretation in ("srgb", "rgb16") and image.format in ("uchar", "ushort"):
+        return image
+    deep = image.format != "uchar"
+    if image.get_typeof(PROFILE):
+        return image.icc_transform("srgb", embedded=True, depth=16 if deep else 8)
+    return image.colourspace("rgb16" if deep else "srgb")
+
+
+def _as_tensor(image: pyvips.Image) -> Tensor:
+    return torch.from_numpy(image[:4].numpy())[None] if image.bands > 4 else torch.from_numpy(image.numpy())[None]
+
+
+@contextmanager
+def _failing_as(problem: str) -> Iterator[None]:
+    try:
+        yield
+    except (pyvips.Error, OSError) as error:
+        raise InputError(f"{problem}: {' '.join(str(getattr(error, 'detail', '') or error).split())}") from error

@@ -1,0 +1,116 @@
+"""All that the nodes need from ComfyUI, and what stands in for it elsewhere. No other module imports ComfyUI."""
+
+import functools
+import logging
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from .chunks import CHUNK_VALUES, Progress
+from .errors import InputError
+from .model import Model, load
+from .weights import PRETRAINED, SUFFIX, shipped
+
+FOLDER = "mct"
+MODELS_KEPT = 8
+log = logging.getLogger("mct")
+
+
+class Standalone:
+    def __init__(self) -> None:
+        self._model = functools.lru_cache(MODELS_KEPT)(self._read_model)
+
+    def model_names(self) -> list[str]:
+        return list(shipped())
+
+    def model_path(self, name: str) -> Path:
+        if name not in shipped():
+            raise InputError(f"There is no model {name!r}. Choose one of: {', '.join(shipped())}.")
+        return shipped()[name]
+
+    def fingerprint(self, name: str) -> str:
+        """Changes when the file does, so that retraining under one name takes effect."""
+        status = self.model_path(name).stat()
+        return f"{status.st_size}:{status.st_mtime_ns}"
+
+    def model(self, name: str) -> Model:
+        """Ready to run, on the device that should run it."""
+        return self._model(self.model_path(name), self.fingerprint(name))
+
+    def compute_device(self) -> torch.device | None:
+        return None
+
+    def output_device(self, given: torch.device) -> torch.device:
+        return given
+
+    def progress(self) -> Progress | None:
+        return None
+
+    def notify(self, message: str) -> None:
+        log.warning("MCT: %s", message)
+
+    def _read_model(self, path: Path, fingerprint: str) -> Model:
+        return load(path)
+
+
+class ComfyUI(Standalone):
+    def __init__(self) -> None:
+        super().__init__()
+        self._patcher = functools.lru_cache(MODELS_KEPT)(self._manage)
+        # The user's folders come first, so that a file there wins over a shipped one of the same name.
+        for folder in (Path(folder_paths.models_dir) / FOLDER, PRETRAINED):
+            folder_paths.add_model_folder_path(FOLDER, str(folder))
+        folders, suffixes = folder_paths.folder_names_and_paths[FOLDER]
+        folder_paths.folder_names_and_paths[FOLDER] = folders, {*suffixes, SUFFIX}
+
+    def model_names(self) -> list[str]:
+        return list(folder_paths.get_filename_list(FOLDER))
+
+    def model_path(self, name: str) -> Path:
+        return Path(folder_paths.get_full_path_or_raise(FOLDER, name))
+
+    def model(self, name: str) -> Model:
+        model = super().model(name)
+        working_bytes = CHUNK_VALUES * torch.float32.itemsize
+        model_management.load_models_gpu([self._patcher(model)], memory_required=working_bytes, force_full_load=True)
+        return model
+
+    def compute_device(self) -> torch.device | None:
+        return torch.device(model_management.get_torch_device())
+
+    def output_device(self, given: torch.device) -> torch.device:
+        return torch.device(model_management.intermediate_device())
+
+    def progress(self) -> Progress | None:
+        bar = utils.ProgressBar(1)
+
+        def tick(done: int, total: int) -> None:
+            model_management.throw_exception_if_processing_interrupted()
+            bar.update_absolute(done, total)
+
+        return tick
+
+    def notify(self, message: str) -> None:
+        super().notify(message)
+        if running := get_executing_context():
+            from server import PromptServer  # slow to import where ComfyUI is used as a library
+
+            if server := getattr(PromptServer, "instance", None):
+                server.send_progress_text(message, running.node_id)
+
+    def _manage(self, model: Model) -> Any:
+        """Lets ComfyUI move the network, and unload it when a sampler needs the room."""
+        return model_patcher.ModelPatcher(model.network, self.compute_device(), model_management.unet_offload_device())
+
+
+try:
+    import folder_paths
+    from comfy import model_management, model_patcher, utils
+    from comfy_execution.utils import get_executing_context
+except ModuleNotFoundError as error:
+    if error.name != "folder_paths":
+        raise
+    host = Standalone()
+else:
+    host = ComfyUI()

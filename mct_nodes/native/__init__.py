@@ -1,0 +1,1 @@
+"""What the numba kernels share. Importing any module here imports numba."""

@@ -1,0 +1,103 @@
+"""Eight floats at once, for numba. LLVM maps them onto whatever SIMD the processor has."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+_INT = ir.IntType(32)
+_VECTOR = ir.VectorType(ir.FloatType(), 8)
+
+
+class VectorType(types.Type):
+    def __init__(self) -> None:
+        super().__init__(f"{__name__}.float32x8")
+
+
+vector = VectorType()
+
+
+@register_model(VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _VECTOR)
+
+
+def _lanes(builder: Any, value: Any, picked: list[int]) -> Any:
+    return builder.shuffle_vector(value, value, ir.Constant(ir.VectorType(_INT, len(picked)), picked))
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, pointee: Any) -> Any:
+    """Of element `arguments[1]` in the contiguous array `arguments[0]`."""
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    return builder.bitcast(builder.gep(array.data, [arguments[1]]), pointee.as_pointer())
+
+
+@intrinsic
+def load(_: Any, array: Any, index: Any) -> Any:
+    """array[index : index + 8], unchecked."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments, _VECTOR), typ=_VECTOR, align=4)
+
+    return vector(array, types.intp), generate
+
+
+@intrinsic
+def spread(_: Any, array: Any, index: Any) -> Any:
+    """array[index] in every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        number = builder.load(_address(context, builder, signature, arguments, ir.FloatType()), typ=ir.FloatType())
+        return _lanes(builder, builder.insert_element(_VECTOR(ir.Undefined), number, _INT(0)), [0] * 8)
+
+    return vector(array, types.intp), generate
+
+
+def _lanewise(operation: str) -> Any:
+    @intrinsic
+    def apply(_: Any, first: Any, second: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return getattr(builder, operation)(*arguments)
+
+        return vector(vector, vector), generate
+
+    return apply
+
+
+multiply, subtract = _lanewise("fmul"), _lanewise("fsub")
+
+
+@intrinsic
+def multiply_add(_: Any, first: Any, second: Any, addend: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(_VECTOR, [_VECTOR] * 3)
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.fmuladd.v8f32"), arguments)
+
+    return vector(vector, vector, vector), generate
+
+
+@intrinsic
+def store_folded(_: Any, array: Any, index: Any, value: Any) -> Any:
+    """array[index : index + 3] = lanes 0..2 + lanes 3..5. It also writes one float of rubbish after them."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        folded = builder.fadd(_lanes(builder, arguments[2], [0, 1, 2, 3]), _lanes(builder, arguments[2], [3, 4, 5, 6]))
+        builder.store(folded, _address(context, builder, signature, arguments, folded.type), align=4)
+
+    return types.none(array, types.intp, vector), generate
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Asks for array[index] to be brought into the cache. An index past the end is harmless."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, signature, arguments, ir.IntType(8))
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, _INT(0), _INT(3), _INT(1)])
+
+    return types.none(array, types.intp), generate

@@ -1,0 +1,103 @@
+"""Applies curves to full-size pictures.
+
+`reference` defines the result. `portable`, `cpu` and `cuda` each compute it with one signature,
+`run(image, curves, strength, mask, out)`, on equal numbers of frames on one device.
+"""
+
+from types import ModuleType
+
+import torch
+from torch import Tensor
+
+from ..chunks import Progress, in_chunks, items_for
+from ..curves import Curves
+from ..errors import InputError
+from ..fast_kernels import FastKernel
+from ..tensors import allocate, checked_image, checked_mask, fitted_mask
+from . import portable
+
+MAX_STRENGTH = 2.0
+MAX_KNOT = 1e6
+
+
+def slice_curves(
+    image: Tensor,
+    curves: Curves,
+    strength: float = 1.0,
+    mask: Tensor | None = None,
+    invert_mask: bool = False,
+    *,
+    spare_device: torch.device | None = None,
+    progress: Progress | None = None,
+) -> Tensor:
+    """The image, [frames, height, width, channels], through the curves, in its own dtype and on its own device.
+
+    Frame i takes curves i and mask i, and the last of each repeats. A single picture gives one result for each.
+    The work is done where the pixels are, or on `spare_device` if no fast kernel runs there.
+    """
+    image = checked_image(image)
+    masks = None if mask is None else checked_mask(mask)
+    check_strength(strength)
+    _check_finite(curves)
+    frames = len(image) if len(image) > 1 else max(len(curves), 1 if masks is None else len(masks))
+    image = image.expand(frames, -1, -1, -1)
+    out = allocate(image.shape, image.dtype, image.device)
+    differentiate = torch.is_grad_enabled() and (
+        image.requires_grad or curves.requires_grad or (masks is not None and masks.requires_grad)
+    )
+
+    def slice_chunk(chunk: slice) -> None:
+        fast = None if differentiate else FAST_KERNELS.get(image.device.type)
+        stays = fast is not None and not fast.retired(image.device)
+        device = image.device if stays else spare_device or image.device
+        weights = None
+        if masks is not None:
+            weights = masks[items_for(chunk, len(masks))].to(device)
+            weights = fitted_mask(weights, image.shape[1], image.shape[2], invert_mask)
+        pixels = image[chunk].to(device)
+        result = out[chunk] if pixels.device == out.device else allocate(pixels.shape, pixels.dtype, device)
+        job = pixels, curves[items_for(chunk, len(curves))].to(device), float(strength), weights, result
+        fast = None if differentiate else FAST_KERNELS.get(device.type)
+        if fast is None or not fast.run(*job):
+            portable.run(*job)
+        if result.device != out.device:
+            out[chunk] = result
+
+    mask_values = 0 if masks is None else masks[0].numel()
+    in_chunks(slice_chunk, frames, image[0].numel() + curves.knots[0].numel() + mask_values, progress)
+    return out
+
+
+def check_strength(strength: float) -> None:
+    if not 0 <= strength <= MAX_STRENGTH:
+        raise InputError(f"Strength must be from 0 to {MAX_STRENGTH:g}, not {strength}.")
+
+
+def _check_finite(curves: Curves) -> None:
+    for values in (curves.knots, curves.guide):
+        if values is None:
+            continue
+        # After any parallel operation torch's threads spin for milliseconds, on the cores that the slice needs.
+        numbers = values.detach().numpy() if values.is_cpu else values.detach()
+        if not (-MAX_KNOT < float(numbers.min()) and float(numbers.max()) < MAX_KNOT):
+            raise InputError("The curves hold NaN, infinite or huge values. Make them again.")
+
+
+def check_against_portable(kernel: ModuleType, device: torch.device) -> None:
+    """Raises unless the kernel gets a tiny picture right on this device."""
+    generator = torch.Generator().manual_seed(0)
+    image, knots, mask = (
+        torch.rand(shape, generator=generator).to(device) for shape in ((2, 5, 7, 3), (2, 3, 2, 3, 4, 3), (2, 5, 7))
+    )
+    job = image * 1.2 - 0.1, Curves(knots / 2), 1.5, mask
+    found, expected = torch.zeros_like(image), torch.zeros_like(image)
+    kernel.run(*job, found)
+    portable.run(*job, expected)
+    if not torch.allclose(found, expected, atol=1e-4):
+        raise RuntimeError("its result differs from the portable kernel's")
+
+
+FAST_KERNELS = {
+    "cpu": FastKernel(".slicing.cpu", check_against_portable),
+    "cuda": FastKernel(".slicing.cuda", check_against_portable),
+}

@@ -1,0 +1,52 @@
+"""The slice in torch alone: differentiable, on any device, a band of rows at a time."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..curves import Curves
+from ..tensors import from_float, to_float, unit
+from .lattice import positions
+
+BAND_VALUES = {"cpu": 1 << 19}  # small enough to stay in cache
+GPU_BAND_VALUES = 1 << 22
+
+
+def run(image: Tensor, curves: Curves, strength: float, mask: Tensor | None, out: Tensor) -> None:
+    frames, height, width, channels = image.shape
+    row_values = frames * (width * channels + curves.knots[0, 0].numel())
+    band_rows = max(1, BAND_VALUES.get(image.device.type, GPU_BAND_VALUES) // row_values)
+    for top in range(0, height, band_rows):
+        band = slice(top, top + band_rows)
+        original = to_float(image[:, band, :, :3])
+        inside = unit(original)
+        amount = inside.new_tensor(strength) if mask is None else strength * unit(mask[:, band, :, None])
+        graded = transform(inside, curves, top, height).clamp(0, 1)
+        result = torch.lerp(inside, graded, amount).clamp(0, 1) + (original - inside)
+        out[:, band, :, :3] = torch.where(amount == 0, image[:, band, :, :3], from_float(result, out.dtype))
+    out[..., 3:] = image[..., 3:]
+
+
+def transform(colours: Tensor, curves: Curves, top: int = 0, height: int | None = None) -> Tensor:
+    """T, unclamped, for colours [frames, rows, width, 3] that start at row `top` of pictures `height` tall."""
+    frames, band_rows, width, _ = colours.shape
+    _, rows, columns, _, knots, _ = curves.knots.shape
+    if curves.guide is not None:
+        colours = (colours @ curves.guide[:, None, :, :3].mT + curves.guide[:, None, None, :, 3]).clamp(0, 1)
+
+    above, share = (
+        torch.from_numpy(values[top : top + band_rows]).to(colours.device)
+        for values in positions(height or band_rows, rows)
+    )
+    below = (above + 1).clamp(max=rows - 1)
+    blended = torch.lerp(
+        curves.knots.index_select(1, above), curves.knots.index_select(1, below), share.view(-1, 1, 1, 1, 1)
+    )
+
+    # With y resolved, each row and input channel is a 2-D look-up: column by knot. Apple GPUs have no 3-D one.
+    tables = blended.permute(0, 1, 3, 5, 2, 4).reshape(-1, 3, columns, knots)
+    along = colours.mT.reshape(-1, 1, width) * 2 - 1
+    across = torch.linspace(-1, 1, width, device=colours.device).expand_as(along)
+    found = F.grid_sample(tables, torch.stack([along, across], -1), align_corners=True)
+    total = found.view(frames, band_rows, 3, 3, width).sum(2).mT
+    return (1 + total.tanh()) / 2 if curves.tanh else total

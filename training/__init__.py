@@ -1,0 +1,1 @@
+"""Makes weights for the MCT backbones. Start with `python -m training.train --help`."""

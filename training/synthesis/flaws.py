@@ -1,0 +1,86 @@
+"""What goes wrong in a camera: exposure, white balance, flat rendering, darkness and backlight."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .dice import Dice
+from .tones import average, brighten, colour, enlarged, luma, power, quantile, ramp, reduced
+
+UNTOUCHED = 0.22
+HIGHLIGHT_ROOM = 0.14
+MIDDLE = 0.42  # the mean brightness of a well-exposed photo
+
+
+def suitability(photos: Tensor) -> Tensor:
+    """High for well-exposed photos in natural colour. Moody ones would teach the network that any look is meant."""
+    grey = luma(photos)
+    exposed = ramp(quantile(grey, 0.5), 0.08, 0.3) * (0.3 + 0.7 * ramp(quantile(grey, 0.5), 0.8, 0.55))
+    edges = photos.diff(dim=3).abs().mean((2, 3), keepdim=True).add(1e-4).log()
+    neutral = ramp(edges.amax(1, keepdim=True) - edges.amin(1, keepdim=True), 0.3, 0.08)
+    colourful = ramp(average(photos.amax(1, keepdim=True) - photos.amin(1, keepdim=True)), 0.03, 0.16)
+    return ((0.04 + exposed) * (0.25 + neutral) * (0.15 + colourful)).flatten()
+
+
+def synthesise(photos: Tensor, dice: Dice) -> tuple[Tensor, Tensor]:
+    wanted = _polished(photos)
+    dark = dice.chance(0.15)
+    raw = dice.chance(0.6) * (1 - dark)
+
+    flawed = _flattened(wanted, dice, raw)
+    flawed = _backlit(flawed, dice, dice.chance(0.14))
+    # Overexposure runs into the camera's shoulder, so white stays white and is never to be made grey.
+    flawed = brighten(flawed, (dice.normal(0.45) * dice.chance(0.5) * (1 - raw)).exp())
+
+    cast = colour(1, 0, -1.15) * dice.normal(0.085) + colour(-0.5, 1, -0.5) * dice.normal(0.02 + 0.02 * dark)
+    cast = cast * dice.uniform(-0.4, 1.5).relu()
+    white_kept = dice.chance(0.3) * (1 - dark)
+    flawed = brighten(flawed, (2 * cast * white_kept).exp())
+    cast = (cast - cast.amax(1, keepdim=True)) * (1 - white_kept)
+
+    exposure = raw * dice.uniform(-0.6, -0.1) + (1 - raw) * dice.uniform(-0.6, 0) * dice.chance(0.35)
+    exposure = torch.lerp(exposure, dice.uniform(-2.6, -0.7), dark)
+    # Highlights that the finished photo rolled off were brighter in the scene, and show again when it is darkened.
+    headroom = (-exposure).clamp(0, 1) * dice.uniform(-0.3, 1).relu()
+    flawed = flawed + headroom * ramp(flawed, 0.8, 1).square() * 0.6
+    flawed = power(flawed, 1 + dark * dice.uniform(-0.05, 0.35)) * (exposure + cast).exp()
+    veil = dice.uniform(0, 0.22) * dice.chance(0.15) * (1 - 0.9 * dark)
+    flawed = torch.lerp(flawed, dice.uniform(0.5, 1), veil).clamp_(0, 1)
+
+    # A dim picture's brightest thing is often a face or a sky, not white: its highlights get some room.
+    ceiling = 1 - HIGHLIGHT_ROOM * ramp(quantile(flawed.amax(1, keepdim=True), 0.99), 0.95, 0.6)
+    wanted = brighten(wanted, ceiling**-2) * ceiling
+
+    finished, untouched = _printed(photos, dice), dice.chance(UNTOUCHED)
+    return torch.lerp(flawed, finished, untouched), torch.lerp(wanted, finished, untouched)
+
+
+def _polished(photos: Tensor) -> Tensor:
+    """Nearer to one standard of black and brightness, so that the network has one look to aim for."""
+    black = quantile(photos.amin(1, keepdim=True), 0.01).clamp(max=0.12) * 0.8
+    levelled = ((photos - black) / (1 - black)).clamp_(0, 1)
+    gap = torch.tensor(MIDDLE).logit() - average(luma(levelled)).clamp(0.2, 0.5).logit()
+    return brighten(levelled, (0.35 * gap).exp())
+
+
+def _printed(photos: Tensor, dice: Dice) -> Tensor:
+    """A finished photo need not reach pure black or pure white."""
+    black, white = dice.uniform(-0.03, 0.06).relu(), dice.uniform(0.85, 1.1).clamp(max=1)
+    return black + (white - black) * photos
+
+
+def _flattened(photos: Tensor, dice: Dice, raw: Tensor) -> Tensor:
+    """A raw rendering lacks the S-curve, the deep blacks and the saturation of a finished photo."""
+    flat = photos + torch.sin(2 * torch.pi * photos) * (raw * dice.uniform(0, 0.06) + dice.normal(0.012))
+    flat = torch.lerp(luma(flat), flat, 1 - raw * dice.uniform(0, 0.3) + dice.normal(0.04)).clamp_(0, 1)
+    return torch.lerp(flat, torch.ones(()), raw * dice.uniform(0, 0.17))
+
+
+def _backlit(photos: Tensor, dice: Dice, chosen: Tensor) -> Tensor:
+    """Darkens all but the picture's large bright areas, as when the camera meters for a sky or a window."""
+    brightness = reduced(photos.amax(1, keepdim=True), 32)
+    # An opening drops small highlights, which belong to the subject, and keeps the outline of large ones.
+    opened = F.max_pool2d(-F.max_pool2d(-brightness, 5, 1, 2), 5, 1, 2)
+    lit = ramp(enlarged(opened, photos) + 0.15 * (0.5 - dice.y) - quantile(opened, 0.75).clamp(min=0.55), -0.3, 0)
+    shade = (1 - lit) * chosen * dice.uniform(0.3, 1.2) * ramp(average(lit), 0.02, 0.12)
+    return brighten(photos, (-0.6 * shade).exp()) * (-0.4 * shade).exp()

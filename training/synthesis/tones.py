@@ -1,0 +1,53 @@
+"""Small measures and tone operations that the syntheses share."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from mct_nodes.backbones.head import LUMA
+
+
+def luma(photos: Tensor) -> Tensor:
+    return photos[:, :1] * LUMA[0] + photos[:, 1:2] * LUMA[1] + photos[:, 2:] * LUMA[2]
+
+
+def average(values: Tensor) -> Tensor:
+    return values.mean((1, 2, 3), keepdim=True)
+
+
+def quantile(values: Tensor, level: float) -> Tensor:
+    """Of each picture, from a ninth of its pixels."""
+    sample = values[..., ::3, ::3].flatten(1)
+    return sample.kthvalue(1 + round(level * (sample.shape[1] - 1))).values.view(-1, 1, 1, 1)
+
+
+def power(values: Tensor, exponent: Tensor | float) -> Tensor:
+    """Several times quicker than torch.pow with a tensor exponent."""
+    return values.clamp(min=1e-6).log_().mul_(exponent).exp_()
+
+
+def brighten(photos: Tensor, gain: Tensor) -> Tensor:
+    """Multiplies the shadows by `gain` and leaves white white. 1 / gain undoes it."""
+    return photos * gain / (1 + (gain - 1) * photos)
+
+
+def reduced(values: Tensor, cells: int) -> Tensor:
+    return F.adaptive_avg_pool2d(values, cells)
+
+
+def enlarged(values: Tensor, like: Tensor) -> Tensor:
+    return F.interpolate(values, like.shape[2:], mode="bilinear")
+
+
+def texture(photos: Tensor, cells: int) -> Tensor:
+    """The mean step between neighbouring pixels, on a grid."""
+    grey = luma(photos)
+    return reduced(grey.diff(dim=2).abs()[..., 1:] + grey.diff(dim=3).abs()[..., 1:, :], cells)
+
+
+def ramp(values: Tensor, zero: float, one: float) -> Tensor:
+    return ((values - zero) / (one - zero)).clamp(0, 1)
+
+
+def colour(red: float, green: float, blue: float) -> Tensor:
+    return torch.tensor([red, green, blue]).view(1, 3, 1, 1)
