@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from .errors import InputError
-from .profiles import from_srgb, is_srgb, to_srgb
+from .profiles import from_srgb, is_srgb, to_srgb, white_level
 from .storage import written_whole
 
 MAX_MEGAPIXELS = 300
@@ -60,9 +60,10 @@ def read_photo(path: Path) -> Photo:
             raise InputError(f"{path} is {image.width} x {image.height}; the limit is {MAX_MEGAPIXELS} megapixels.")
         if image.get_n_pages() > 1:
             raise InputError(f"{path} holds {image.get_n_pages()} pages or frames. Save each as its own file.")
-        image = _as_rgb(image.autorot())
+        image = _as_rgb(image.autorot())[:4]
         converted = bool(image.get_typeof(PROFILE)) and not is_srgb(image.get(PROFILE))
-        return Photo(_as_tensor(to_srgb(image) if converted else image), image, converted)
+        pixels = to_srgb(image) if converted else image
+        return Photo(torch.from_numpy(pixels.numpy())[None], image, converted)
 
 
 def write_photo(path: Path, pixels: Tensor, like: Photo | None = None) -> None:
@@ -71,11 +72,9 @@ def write_photo(path: Path, pixels: Tensor, like: Photo | None = None) -> None:
     with _failing_as(f"{path} cannot be written"), written_whole(path) as partial:
         image = pyvips.Image.new_from_array(pixels[0].numpy(), interpretation="srgb")
         if like:
-            image = from_srgb(image, like.stored) if like.converted else image
-            image = image.copy(interpretation=like.stored.interpretation, xres=like.stored.xres, yres=like.stored.yres)
-            for field in like.stored.get_fields():
-                if not image.get_typeof(field) and field not in ("palette", "bits-per-sample"):
-                    image.set_type(like.stored.get_typeof(field), field, like.stored.get(field))
+            image = _with_metadata(from_srgb(image, like.stored) if like.converted else image, like.stored)
+        if options is _JPEG and image.hasalpha():
+            image = image.flatten(background=white_level(image))
         image.write_to_target(pyvips.Target.new_to_file(str(partial)), path.suffix.lower(), **options)
 
 
@@ -94,8 +93,15 @@ def _as_rgb(image: pyvips.Image) -> pyvips.Image:
     return image.colourspace("rgb16" if deep else "srgb")
 
 
-def _as_tensor(image: pyvips.Image) -> Tensor:
-    return torch.from_numpy(image[:4].numpy())[None] if image.bands > 4 else torch.from_numpy(image.numpy())[None]
+def _with_metadata(image: pyvips.Image, source: pyvips.Image) -> pyvips.Image:
+    image = image.copy(interpretation=source.interpretation, xres=source.xres, yres=source.yres)
+    for field in source.get_fields():
+        if not image.get_typeof(field):
+            image.set_type(source.get_typeof(field), field, source.get(field))
+    for outdated in ("palette", "bits-per-sample", "jpeg-thumbnail-data", "gainmap-data"):
+        image.remove(outdated)
+    image.set_type(pyvips.GValue.gint_type, "orientation", 1)  # the copied EXIF block brought the old one back
+    return image
 
 
 @contextmanager

@@ -22,7 +22,7 @@ def is_srgb(profile: bytes) -> bool:
 def to_srgb(image: pyvips.Image) -> pyvips.Image:
     linear = image[:3].icc_import(embedded=True, pcs="xyz", intent="relative").XYZ2scRGB()
     encoded = (linear > 0.0031308).ifthenelse(linear ** (1 / 2.4) * 1.055 - 0.055, linear * 12.92)
-    return encoded.bandjoin(image[3] / _white(image)) if image.bands > 3 else encoded
+    return encoded.bandjoin(image[3] / white_level(image)) if image.bands > 3 else encoded
 
 
 def from_srgb(image: pyvips.Image, like: pyvips.Image) -> pyvips.Image:
@@ -31,8 +31,8 @@ def from_srgb(image: pyvips.Image, like: pyvips.Image) -> pyvips.Image:
     absolute = linear.copy(interpretation="scrgb").scRGB2XYZ().copy()
     absolute.set_type(pyvips.GValue.blob_type, "icc-profile-data", like.get("icc-profile-data"))
     stored = absolute.icc_export(pcs="xyz", intent="relative", depth=16 if like.format == "ushort" else 8)
-    return stored.bandjoin((image[3] * _white(like)).rint().cast(like.format)) if image.bands > 3 else stored
+    return stored.bandjoin((image[3] * white_level(like)).rint().cast(like.format)) if image.bands > 3 else stored
 
 
-def _white(image: pyvips.Image) -> int:
+def white_level(image: pyvips.Image) -> int:
     return 65535 if image.format == "ushort" else 255

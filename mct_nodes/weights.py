@@ -50,6 +50,8 @@ def load_weights(path: Path) -> tuple[Backbone, dict[str, Any]]:
         with torch.random.fork_rng(devices=[]):  # building a network must not move the caller's seed
             network = BACKBONES[backbone](**description["settings"])
         network.load_state_dict(tensors)
+    except InputError as error:
+        raise InputError(f"{path} has impossible settings. {error}") from error
     except (KeyError, TypeError, RuntimeError) as error:
         raise InputError(f"{path} does not hold the {backbone} network that it describes.") from error
     if not all(tensor.isfinite().all() for tensor in tensors.values()):

@@ -1,4 +1,4 @@
-"""The paired scheme: an L1 loss on pairs that come from folders or are synthesised."""
+"""The paired scheme: a pixel loss on pairs that come from folders or are synthesised."""
 
 from collections.abc import Iterator
 
@@ -15,6 +15,8 @@ from .recipes import Recipe
 from .synthesis.dice import Dice
 
 LOSS_SIDE = 32  # the loss is taken on this many pixels a side: curves have far fewer unknowns than a picture
+# Below this error a picture's loss is quadratic. With L1 the network bets on "no change" whenever it is unsure.
+SOFTNESS = 0.03
 CHUNK = 32
 VALIDATION_DRAWS = 512
 
@@ -35,7 +37,8 @@ class Paired:
         result = transform(source, curves)
         # The slice clamps, so passing a target that is itself black or white costs nothing.
         excused = ((result < 0) & (target < 0.004)) | ((result > 1) & (target > 0.996))
-        return ((result - target).abs() * ~excused).mean() + self._roughness(curves)
+        squared = ((result - target).square() * ~excused).mean((1, 2, 3))
+        return (squared + SOFTNESS**2).sqrt().mean() + self._roughness(curves)
 
     def examples(self, network: Backbone) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """Batches of (input, result, target) from the held-out pictures, the same at every call."""

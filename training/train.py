@@ -21,7 +21,6 @@ from .recipes import RECIPES
 from .state import State
 
 DEFAULT_MINUTES = 10.0
-MIN_SIZE, MAX_SIZE = 16, 1024
 Number = TypeVar("Number", int, float)
 
 
@@ -46,7 +45,7 @@ def parser() -> argparse.ArgumentParser:
     budget = parser.add_mutually_exclusive_group().add_argument
     budget("--steps", type=_within(int, 1), metavar="N")
     budget("--minutes", type=_within(float, 0.001), metavar="M", help=f"default: {DEFAULT_MINUTES:g}")
-    add("--size", type=_within(int, MIN_SIZE, MAX_SIZE), metavar="PX", help="what the network sees (lite: 128)")
+    add("--size", type=int, metavar="PX", help="what the network sees (lite: 128)")
     add("--batch-size", type=_within(int, 1), default=32, metavar="N", help="default: %(default)s")
     add("--learning-rate", type=_within(float, 1e-9), default=3e-3, metavar="RATE", help="default: %(default)s")
     add("--seed", type=_within(int, 0, 2**32), default=0, metavar="N")
@@ -114,9 +113,7 @@ def _run(arguments: argparse.Namespace) -> int:
 
 def _starting_network(arguments: argparse.Namespace) -> Backbone:
     kind = BACKBONES[arguments.backbone]
-    if arguments.size and arguments.size % kind.side_multiple:
-        raise InputError(f"{arguments.backbone} needs a --size that is a multiple of {kind.side_multiple}.")
-    size = {"size": arguments.size} if arguments.size else {}
+    size = {} if arguments.size is None else {"size": arguments.size}
     if not arguments.start_from:
         network = kind(**size)
         start_encoder(network)

@@ -7,12 +7,14 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..curves import Curves
+from ..errors import InputError
 
 LUMA = (0.299, 0.587, 0.114)
 SHARED_WAVES, CHANNEL_WAVES = 6, 3
 # Colour terms move slowly, so that the head finds brightness and contrast first and tints only on good evidence.
 COLOUR_PACE = 0.25
 MAX_LOG_SLOPE = 3.5
+MAX_KNOTS = 256
 
 
 class ToneHead(nn.Module):
@@ -26,6 +28,8 @@ class ToneHead(nn.Module):
 
     def __init__(self, cell_features: int, scene_features: int, knots: int) -> None:
         super().__init__()
+        if not isinstance(knots, int) or not 2 <= knots <= MAX_KNOTS:
+            raise InputError(f"A curve needs from 2 to {MAX_KNOTS} knots, not {knots}.")
         self.knots = knots
         self.from_cell = nn.Linear(cell_features, sum(self.SIZES), bias=False)
         self.from_scene = nn.Linear(scene_features, sum(self.SIZES) + 3)

@@ -79,7 +79,7 @@ def _check_finite(curves: Curves) -> None:
             continue
         # After any parallel operation torch's threads spin for milliseconds, on the cores that the slice needs.
         numbers = values.detach().numpy() if values.is_cpu else values.detach()
-        if not (-MAX_KNOT < float(numbers.min()) and float(numbers.max()) < MAX_KNOT):
+        if not (float(numbers.min()) > -MAX_KNOT and float(numbers.max()) < MAX_KNOT):
             raise InputError("The curves hold NaN, infinite or huge values. Make them again.")
 
 

@@ -7,9 +7,9 @@ from torch import Tensor
 from .dice import Dice
 from .tones import average, brighten, colour, enlarged, luma, power, quantile, ramp, reduced
 
-UNTOUCHED = 0.22
+UNTOUCHED = 0.1
 HIGHLIGHT_ROOM = 0.14
-MIDDLE = 0.42  # the mean brightness of a well-exposed photo
+MIDDLE = 0.39  # the mean brightness of a well-exposed photo
 
 
 def suitability(photos: Tensor) -> Tensor:
@@ -19,13 +19,14 @@ def suitability(photos: Tensor) -> Tensor:
     edges = photos.diff(dim=3).abs().mean((2, 3), keepdim=True).add(1e-4).log()
     neutral = ramp(edges.amax(1, keepdim=True) - edges.amin(1, keepdim=True), 0.3, 0.08)
     colourful = ramp(average(photos.amax(1, keepdim=True) - photos.amin(1, keepdim=True)), 0.03, 0.16)
-    return ((0.04 + exposed) * (0.25 + neutral) * (0.15 + colourful)).flatten()
+    contrasty = ramp(grey.std((1, 2, 3), keepdim=True), 0.1, 0.2)
+    return ((0.2 + contrasty) * (0.04 + exposed) * (0.25 + neutral) * (0.15 + colourful)).flatten()
 
 
 def synthesise(photos: Tensor, dice: Dice) -> tuple[Tensor, Tensor]:
-    wanted = _polished(photos)
+    wanted = polished = _polished(photos)
     dark = dice.chance(0.15)
-    raw = dice.chance(0.6) * (1 - dark)
+    raw = dice.chance(0.65) * (1 - dark)
 
     flawed = _flattened(wanted, dice, raw)
     flawed = _backlit(flawed, dice, dice.chance(0.14))
@@ -38,7 +39,7 @@ def synthesise(photos: Tensor, dice: Dice) -> tuple[Tensor, Tensor]:
     flawed = brighten(flawed, (2 * cast * white_kept).exp())
     cast = (cast - cast.amax(1, keepdim=True)) * (1 - white_kept)
 
-    exposure = raw * dice.uniform(-0.6, -0.1) + (1 - raw) * dice.uniform(-0.6, 0) * dice.chance(0.35)
+    exposure = raw * dice.uniform(-0.6, -0.05) + (1 - raw) * dice.uniform(-0.6, 0) * dice.chance(0.35)
     exposure = torch.lerp(exposure, dice.uniform(-2.6, -0.7), dark)
     # Highlights that the finished photo rolled off were brighter in the scene, and show again when it is darkened.
     headroom = (-exposure).clamp(0, 1) * dice.uniform(-0.3, 1).relu()
@@ -51,7 +52,7 @@ def synthesise(photos: Tensor, dice: Dice) -> tuple[Tensor, Tensor]:
     ceiling = 1 - HIGHLIGHT_ROOM * ramp(quantile(flawed.amax(1, keepdim=True), 0.99), 0.95, 0.6)
     wanted = brighten(wanted, ceiling**-2) * ceiling
 
-    finished, untouched = _printed(photos, dice), dice.chance(UNTOUCHED)
+    finished, untouched = _printed(polished, dice), dice.chance(UNTOUCHED)
     return torch.lerp(flawed, finished, untouched), torch.lerp(wanted, finished, untouched)
 
 
@@ -59,8 +60,9 @@ def _polished(photos: Tensor) -> Tensor:
     """Nearer to one standard of black and brightness, so that the network has one look to aim for."""
     black = quantile(photos.amin(1, keepdim=True), 0.01).clamp(max=0.12) * 0.8
     levelled = ((photos - black) / (1 - black)).clamp_(0, 1)
-    gap = torch.tensor(MIDDLE).logit() - average(luma(levelled)).clamp(0.2, 0.5).logit()
-    return brighten(levelled, (0.35 * gap).exp())
+    # Capped, so that a bright sky does not hide that the rest is too dark.
+    gap = torch.tensor(MIDDLE).logit() - average(luma(levelled).clamp(max=0.6)).clamp(0.2, 0.42).logit()
+    return brighten(levelled, (0.5 * gap).exp())
 
 
 def _printed(photos: Tensor, dice: Dice) -> Tensor:

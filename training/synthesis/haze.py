@@ -7,7 +7,7 @@ from torch import Tensor
 from .dice import Dice
 from .tones import average, brighten, colour, enlarged, luma, power, quantile, ramp, reduced, texture
 
-UNTOUCHED = 0.1
+UNTOUCHED = 0.07
 # Stretching more than this turns a real photo's noise and JPEG blocks into blotches, so dense fog is only thinned.
 MAX_GAIN = 5.0
 
@@ -26,7 +26,7 @@ def suitability(photos: Tensor) -> Tensor:
 
 
 def synthesise(photos: Tensor, dice: Dice) -> tuple[Tensor, Tensor]:
-    black = quantile(photos.amin(1, keepdim=True), 0.003).clamp(max=0.2)
+    black = quantile(photos.amin(1, keepdim=True), 0.008).clamp(max=0.2)
     clear = ((photos - black) / (1 - black)).clamp_(0, 1)
     clear = brighten(clear, (0.45 / average(luma(clear)).clamp(0.2, 0.45)) ** dice.uniform(-0.5, 0.8))
     even = dice.uniform(-0.6, 1).clamp(0, 0.8)  # how much of the haze lies on the nearest things too
@@ -59,7 +59,9 @@ def synthesise(photos: Tensor, dice: Dice) -> tuple[Tensor, Tensor]:
     wanted = power(torch.lerp(air, light, (-remaining).exp()), 1 / gamma)
 
     # A camera that meters on bright haze underexposes what lies behind it.
-    hazy = hazy * (1 - dice.uniform(0, 0.45) * dice.chance(0.25) * ramp(even, 0.3, 0.6) * ramp(average(thickness), 0.2, 0.6))
+    hazy = hazy * (
+        1 - dice.uniform(0, 0.45) * dice.chance(0.25) * ramp(even, 0.3, 0.6) * ramp(average(thickness), 0.2, 0.6)
+    )
     hazy = torch.lerp(hazy, _sky(dice, airlight, horizon), painted_sky * (1 - near))
     wanted = torch.lerp(wanted, hazy, kept_sky * (1 - near))
     untouched = dice.chance(UNTOUCHED)
@@ -69,7 +71,9 @@ def synthesise(photos: Tensor, dice: Dice) -> tuple[Tensor, Tensor]:
 def _airlight(dice: Dice, even: Tensor) -> Tensor:
     blue = (dice.uniform(-0.5, 1) - 1.5 * even).relu()
     smog = dice.uniform(0, 1) * dice.chance(0.1)
-    tint = 1 + blue * colour(-0.36, -0.19, 0) + smog * colour(0, -0.08, -0.22) + dice.normal(0.012, 3) * dice.chance(0.5)
+    tint = (
+        1 + blue * colour(-0.36, -0.19, 0) + smog * colour(0, -0.08, -0.22) + dice.normal(0.012, 3) * dice.chance(0.5)
+    )
     return (tint / tint.amax(1, keepdim=True) * (1 - 0.45 * dice.uniform(0, 1) ** 1.6)).clamp(0, 1)
 
 

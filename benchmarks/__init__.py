@@ -1,0 +1,1 @@
+"""Time and memory. Run `python -m benchmarks` in the checkout, on an idle machine."""

@@ -1,0 +1,29 @@
+import re
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+Work = Callable[[], object]
+
+
+def best_milliseconds(work: Work, seconds: float = 1.0) -> float:
+    """The best of at least two runs within about that time, after one to warm up."""
+    work()
+    times: list[float] = []
+    while len(times) < 2 or sum(times) < seconds:
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return 1000 * min(times)
+
+
+def added_megabytes(work: Work) -> float:
+    """How far one run raises the process's resident memory, its result included. Linux only."""
+
+    def status(field: str) -> float:
+        return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6
+
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = status("VmRSS")
+    work()
+    return status("VmHWM") - before

@@ -1,0 +1,109 @@
+"""Which files the command reads and writes, and what it says when it cannot."""
+
+from pathlib import Path
+
+import pytest
+from support import as_pillow, psnr, read, sample
+
+import mct_nodes
+from mct_nodes import files
+from mct_nodes.cli import main
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def make(*names):
+    for name in names:
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        as_pillow(sample("hazy", 96)).save(name)
+
+
+def listing(folder="."):
+    return sorted(path.relative_to(folder).as_posix() for path in Path(folder).rglob("*") if path.is_file())
+
+
+def test_gives_what_the_python_api_gives():
+    make("in.png")
+    assert main(["dehaze", "in.png", "-o", "new/out.png", "--strength", "0.7"]) == 0
+    assert psnr(read("new/out.png"), mct_nodes.load("dehaze")(read("in.png"), 0.7)) > 55
+
+
+def test_a_folder_as_people_keep_it():
+    names = ["A b.JPG", "shot[1].png", "x.png[Q=1].webp", "été/50% #2.tif"]
+    make(*(f"in/{name}" for name in [*names, "old.gif", ".thumbnails/a.png"]))
+    for junk in (".DS_Store", "Thumbs.db", "notes.txt", "._A b.JPG"):
+        Path("in", junk).write_text("junk")
+    assert main(["retouch", "in", "-o", "out [2]"]) == 0
+    assert listing("out [2]") == sorted([*names, "old.png"])
+
+
+def test_results_inside_the_input_folder_are_not_inputs():
+    make("in/a.png")
+    for _ in range(2):
+        assert main(["dehaze", "in", "-o", "in/done", "--overwrite"]) == 0
+    assert listing("in") == ["a.png", "done/a.png"]
+
+
+@pytest.mark.parametrize("output", ["a.png", "b.png", "."])
+def test_nothing_is_overwritten_unless_asked(capsys, output):
+    make("a.png", "b.png")
+    before = Path("a.png").read_bytes()
+    assert main(["dehaze", "a.png", "-o", output]) == 1
+    assert "--overwrite" in capsys.readouterr().err
+    assert Path("a.png").read_bytes() == Path("b.png").read_bytes() == before
+    assert main(["dehaze", "a.png", "-o", output, "--overwrite"]) == 0
+    assert Path("a.png").read_bytes() != Path("b.png").read_bytes()
+
+
+def test_two_inputs_never_share_an_output(capsys):
+    make("one/a.png", "two/A.png", "two/b.png")
+    assert main(["dehaze", "one", "two", "-o", "out", "--overwrite"]) == 1
+    assert listing("out") == ["b.png"] and "would both become" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "tif"])
+def test_a_broken_picture_is_named_and_the_rest_are_done(capsys, suffix):
+    make("in/good.png", f"in/cut.{suffix}")
+    cut = Path(f"in/cut.{suffix}")
+    cut.write_bytes(cut.read_bytes()[: cut.stat().st_size * 3 // 4])
+    Path("in/empty.jpg").touch()
+    assert main(["dehaze", "in", "gone.jpg", "-o", "out"]) == 1
+    errors = capsys.readouterr().err
+    assert all(name in errors for name in (cut.name, "empty.jpg", "gone.jpg"))
+    assert listing("out") == ["good.png"]
+
+
+def test_a_failed_write_leaves_the_old_file_and_no_other(capsys):
+    as_pillow(sample("hazy")).resize((20_000, 2)).save("too wide.png")
+    Path("out.webp").write_text("old")
+    assert main(["dehaze", "too wide.png", "-o", "out.webp", "--overwrite"]) == 1
+    assert "out.webp cannot be written" in capsys.readouterr().err
+    assert listing() == ["out.webp", "too wide.png"] and Path("out.webp").read_text() == "old"
+
+
+def test_a_picture_past_the_limit_is_refused_from_its_header(capsys):
+    make("huge.jpg")
+    stored = Path("huge.jpg").read_bytes()
+    size_at = stored.index(b"\xff\xc0") + 5
+    Path("huge.jpg").write_bytes(stored[:size_at] + (20_000).to_bytes(2, "big") * 2 + stored[size_at + 4 :])
+    assert main(["dehaze", "huge.jpg", "-o", "out.png"]) == 1
+    assert f"limit is {files.MAX_MEGAPIXELS} megapixels" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("sharpen a.png -o out.png", "dehaze, retouch"),
+        ("dehaze a.png -o out.xyz", "must end in one of"),
+        ("dehaze a.png b.png -o out.png", "need a folder"),
+        ("dehaze gone.png -o out.png", "gone.png does not exist"),
+        ("dehaze a.png -o out.png --strength 9", "from 0 to 2"),
+    ],
+)
+def test_a_command_that_cannot_run_says_why(capsys, command, message):
+    make("a.png", "b.png")
+    assert main(command.split()) == 2
+    assert message in capsys.readouterr().err and listing() == ["a.png", "b.png"]

@@ -1,0 +1,28 @@
+import shutil
+import zipfile
+
+from support import ROOT, SAMPLES, psnr, python, read
+
+import mct_nodes
+
+
+def test_the_wheel_runs_away_from_the_checkout(tmp_path):
+    python("-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path)
+    site = tmp_path / "site"
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(site)
+    assert {path.name for path in site.iterdir() if path.suffix != ".dist-info"} == {"mct_nodes", "training"}
+
+    def installed(*arguments):
+        return python(*arguments, cwd=tmp_path, PYTHONPATH=str(site)).stdout
+
+    assert str(site) in installed("-c", "import mct_nodes.weights as weights; print(weights.PRETRAINED)")
+    assert "--minutes" in installed("-m", "training.train", "--help")
+    shutil.copy(SAMPLES / "hazy.jpg", tmp_path)
+    installed("-m", "mct_nodes", "dehaze", "hazy.jpg", "-o", "out.png")
+    assert psnr(read(tmp_path / "out.png"), mct_nodes.load("dehaze")(read(SAMPLES / "hazy.jpg"))) > 40
+
+
+def test_requirements_are_among_the_packages_dependencies():
+    project = (ROOT / "pyproject.toml").read_text()
+    assert all(f'"{name}' in project for name in (ROOT / "requirements.txt").read_text().split())
