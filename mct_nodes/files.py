@@ -1,5 +1,6 @@
 """Finds, reads and writes picture files."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -55,7 +56,7 @@ def find_pictures(folder: Path) -> list[Path]:
 def read_photo(path: Path) -> Photo:
     with _failing_as(f"{path} cannot be read as a picture"):
         # Through a source, because libvips takes a [...] at the end of a file name for options.
-        image = pyvips.Image.new_from_source(pyvips.Source.new_from_file(str(path)), "", fail_on="error")
+        image = pyvips.Image.new_from_source(pyvips.Source.new_from_file(os.fsencode(path)), "", fail_on="error")
         if image.width * image.height > MAX_MEGAPIXELS * 1e6:
             raise InputError(f"{path} is {image.width} x {image.height}; the limit is {MAX_MEGAPIXELS} megapixels.")
         if image.get_n_pages() > 1:
@@ -75,7 +76,7 @@ def write_photo(path: Path, pixels: Tensor, like: Photo | None = None) -> None:
             image = _with_metadata(from_srgb(image, like.stored) if like.converted else image, like.stored)
         if options is _JPEG and image.hasalpha():
             image = image.flatten(background=white_level(image))
-        image.write_to_target(pyvips.Target.new_to_file(str(partial)), path.suffix.lower(), **options)
+        image.write_to_target(pyvips.Target.new_to_file(os.fsencode(partial)), path.suffix.lower(), **options)
 
 
 def save_options(path: Path) -> dict[str, Any]:

@@ -43,7 +43,7 @@ def save_weights(path: Path, network: Backbone, description: Mapping[str, Any]) 
 def load_weights(path: Path) -> tuple[Backbone, dict[str, Any]]:
     """The network, in float32, and the file's description of itself."""
     tensors, description = load_tensors(path, "weights")
-    backbone = description.get("backbone")
+    backbone = str(description.get("backbone"))
     if backbone not in BACKBONES:
         raise InputError(f"{path} needs the backbone {backbone!r}, which this release lacks. Update ComfyUI-MCT.")
     try:

@@ -7,11 +7,14 @@ import mct_nodes
 
 
 def test_the_wheel_runs_away_from_the_checkout(tmp_path):
-    python("-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path)
+    source = shutil.copytree(ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "build", "*.egg-info"))
+    python("-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, source)
     site = tmp_path / "site"
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(site)
     assert {path.name for path in site.iterdir() if path.suffix != ".dist-info"} == {"mct_nodes", "training"}
+    modules = (path.relative_to(ROOT) for top in ("mct_nodes", "training") for path in (ROOT / top).rglob("*.py"))
+    assert [module for module in modules if not (site / module).exists()] == []
 
     def installed(*arguments):
         return python(*arguments, cwd=tmp_path, PYTHONPATH=str(site)).stdout

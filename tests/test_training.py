@@ -104,6 +104,16 @@ def test_a_stopped_run_resumes_exactly(photos, tmp_path, monkeypatch, capsys, mi
     assert broken.read_bytes() == whole.read_bytes()
 
 
+def test_a_run_kept_among_its_photos_resumes_and_can_be_cut_short(photos, monkeypatch):
+    out = photos / "mine.safetensors"
+    with monkeypatch.context() as patch:
+        interfere(patch, 3, ctrl_c)
+        assert train(photos, out, steps=20) == 130
+    assert train(photos, out, steps=2) == 0
+    described = mct_nodes.load(out).description
+    assert described["data"]["examples"] == 4 and described["training"]["steps"] == 4
+
+
 def test_existing_weights_are_not_overwritten(photos, tmp_path, capsys):
     (out := tmp_path / "mine.safetensors").write_text("precious")
     assert train(photos, out) == 2

@@ -60,6 +60,8 @@ def train(state: State, scheme: Scheme, schedule: Schedule, folder: Path) -> boo
     progress, saved_at = schedule.progress(tally), tally.seconds
     started = time.monotonic() - tally.seconds
     bar = tqdm(total=1, initial=progress, bar_format="{l_bar}{bar}| {elapsed}<{remaining}{postfix}", disable=None)
+    if progress == 1:  # resumed with a budget that is already spent, perhaps before any review
+        _keep_if_best(state, scheme, folder)
     with bar, _stop_requests() as stop:
         while progress < 1 and not stop.is_set():
             loss = scheme.loss(state.network, schedule.generator(tally.step))

@@ -13,10 +13,12 @@ from mct_nodes.slicing.portable import transform
 from .data import Data
 from .recipes import Recipe
 from .synthesis.dice import Dice
+from .synthesis.oddities import with_oddities
 
 LOSS_SIDE = 32  # the loss is taken on this many pixels a side: curves have far fewer unknowns than a picture
 # Below this error a picture's loss is quadratic. With L1 the network bets on "no change" whenever it is unsure.
 SOFTNESS = 0.03
+HALO_PENALTY = 1.0
 CHUNK = 32
 VALIDATION_DRAWS = 512
 
@@ -37,8 +39,9 @@ class Paired:
         result = transform(source, curves)
         # The slice clamps, so passing a target that is itself black or white costs nothing.
         excused = ((result < 0) & (target < 0.004)) | ((result > 1) & (target > 0.996))
-        squared = ((result - target).square() * ~excused).mean((1, 2, 3))
-        return (squared + SOFTNESS**2).sqrt().mean() + self._roughness(curves)
+        error = (result - target) * ~excused
+        distance = (error.square().mean((1, 2, 3)) + SOFTNESS**2).sqrt().mean()
+        return distance + HALO_PENALTY * _halos(source, error) + self._roughness(curves)
 
     def examples(self, network: Backbone) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """Batches of (input, result, target) from the held-out pictures, the same at every call."""
@@ -62,7 +65,10 @@ class Paired:
             source, target = crops.unbind(1)
         else:
             photos = crops[:, 0].movedim(-1, 1).contiguous()
-            source, target = (side.movedim(1, -1) for side in self.recipe.synthesise(photos, Dice(photos, generator)))
+            dice = Dice(photos, generator)
+            source, target = (
+                side.movedim(1, -1) for side in with_oddities(*self.recipe.synthesise(photos, dice), dice)
+            )
         return source.contiguous().to(self.device), target.to(self.device)
 
     def _roughness(self, curves: Curves) -> Tensor:
@@ -71,3 +77,12 @@ class Paired:
         bends = greys.diff(n=2, dim=3).abs().mean()
         patches = greys.diff(dim=1).abs().mean() + greys.diff(dim=2).abs().mean()
         return self.recipe.bend_penalty * bends + self.recipe.patch_penalty * patches
+
+
+def _halos(source: Tensor, error: Tensor) -> Tensor:
+    """How much the error varies where the picture is smooth. There the eye sees a glow that a mean error hardly counts."""
+    total = error.new_zeros(())
+    for axis in (1, 2):
+        smooth = (-source.diff(dim=axis).abs().mean(3, keepdim=True) / 0.015).exp()
+        total = total + (error.diff(dim=axis).abs() * smooth).mean()
+    return total

@@ -18,6 +18,6 @@ class Recipe:
 
 
 RECIPES = {
-    "dehaze": Recipe(haze.suitability, haze.synthesise, bend_penalty=0.05, patch_penalty=0.05),
+    "dehaze": Recipe(haze.suitability, haze.synthesise, bend_penalty=0.03, patch_penalty=0.04),
     "retouch": Recipe(flaws.suitability, flaws.synthesise, bend_penalty=0.02, patch_penalty=0.1),
 }

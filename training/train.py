@@ -63,6 +63,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (InputError, OSError) as error:
         print(f"training: {error}", file=sys.stderr)
         return 2
+    except KeyboardInterrupt:
+        return 130
 
 
 def _run(arguments: argparse.Namespace) -> int:
@@ -106,7 +108,7 @@ def _run(arguments: argparse.Namespace) -> int:
         "scores": {"validation_psnr": round(tally.best_psnr, 2), "untouched_psnr": round(tally.untouched_psnr, 2)},
     }
     save_weights(out, state.best, description)
-    (folder / CHECKPOINT).unlink()
+    (folder / CHECKPOINT).unlink(missing_ok=True)
     print(f"Wrote {out}, from step {tally.best_step}. Look at the contact sheets in {folder}.")
     return 0
 

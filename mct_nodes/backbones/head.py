@@ -10,7 +10,7 @@ from ..curves import Curves
 from ..errors import InputError
 
 LUMA = (0.299, 0.587, 0.114)
-SHARED_WAVES, CHANNEL_WAVES = 6, 3
+SHARED_WAVES, CHANNEL_WAVES = 8, 3
 # Colour terms move slowly, so that the head finds brightness and contrast first and tints only on good evidence.
 COLOUR_PACE = 0.25
 MAX_LOG_SLOPE = 3.5
@@ -36,16 +36,19 @@ class ToneHead(nn.Module):
         for parameter in self.parameters():
             nn.init.zeros_(parameter)
 
-    def forward(self, cells: Tensor, scene: Tensor) -> Curves:
-        """From features [frames, rows, columns, channels] and [frames, channels]."""
+    def forward(self, cells: Tensor, scene: Tensor, evidence: Tensor) -> Curves:
+        """From features [frames, rows, columns, channels] and [frames, channels].
+
+        `evidence`, [frames, 1, 1, 1], fades the curves to the identity as it falls from 1 to 0.
+        """
         overall = self.from_scene(scene)[:, None, None] / 4
-        terms = self.from_cell(cells) / 4 + overall[..., 3:]
+        terms = (self.from_cell(cells) / 4 + overall[..., 3:]) * evidence
         contrast, channel_contrast, lift, channel_lift, saturation, crosstalk = terms.split(self.SIZES, -1)
 
         steps = torch.arange(self.knots - 1, device=cells.device)
         orders = torch.arange(SHARED_WAVES, device=cells.device)[:, None]
-        # The square root gives the shadows more of the waves.
-        waves = torch.cos(math.pi * orders * ((steps + 0.5) / len(steps)).sqrt()) / (1 + orders / 2)
+        # The power gives the shadows more of the waves.
+        waves = torch.cos(math.pi * orders * ((steps + 0.5) / len(steps)) ** 0.7) / (1 + orders / 2)
         log_slopes = (contrast @ waves)[..., None, :]
         log_slopes = log_slopes + COLOUR_PACE * channel_contrast.unflatten(-1, (3, -1)) @ waves[:CHANNEL_WAVES]
         rises = log_slopes.clamp(max=MAX_LOG_SLOPE).exp() / len(steps)

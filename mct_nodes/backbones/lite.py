@@ -11,6 +11,7 @@ from .head import ToneHead
 from .mobilenet import MobileNet, conv
 
 FINE, COARSE, SCENE = 32, 64, 192
+FLAT = 0.5 / 255
 
 
 def _perceptron(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
@@ -67,7 +68,10 @@ class Lite(Backbone):
             coarse, scene = exchange(coarse, scene)
         grown = F.interpolate(self.grow(coarse).movedim(-1, 1), fine.shape[1:3], mode="bilinear", align_corners=True)
         fine, scene = self.fine_exchange(fine + grown.movedim(1, -1), scene)
-        curves: Curves = self.head(_normalised(fine), _normalised(scene))
+        # A frame of one colour, as at the end of a fade, says nothing about its light and must stay as it is.
+        sparse = image[:, ::4, ::4]
+        variety = (sparse - sparse[:, :1, :1]).square().mean((1, 2, 3), keepdim=True)
+        curves: Curves = self.head(_normalised(fine), _normalised(scene), variety / (variety + FLAT**2))
         return curves
 
 

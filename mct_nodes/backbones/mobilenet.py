@@ -1,11 +1,13 @@
 """The first stages of MobileNetV4-Conv-Small (Qin et al. 2024), with batch norm folded into the convolutions."""
 
+from typing import Literal
+
 from torch import Tensor, nn
 
 
 def conv(inputs: int, outputs: int, kernel: int = 1, stride: int = 1, groups: int = 1) -> nn.Conv2d:
     # Zero padding would give the borders of a flat picture other curves than its middle.
-    padding_mode = "replicate" if kernel > 1 else "zeros"
+    padding_mode: Literal["replicate", "zeros"] = "replicate" if kernel > 1 else "zeros"
     return nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, padding_mode=padding_mode)
 
 

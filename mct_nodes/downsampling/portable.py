@@ -26,4 +26,4 @@ def _average_rows(image: Tensor, count: int) -> Tensor:
         rows = torch.arange(top, bottom)
         weights = ((start <= rows) & (rows < stop)) / (stop - start)
         bands.append(weights.to(image.device) @ unit(to_float(image[:, top:bottom])).flatten(2))
-    return torch.cat(bands, 1).unflatten(2, image.shape[2:])
+    return torch.cat(bands, 1).view(len(image), count, *image.shape[2:])

@@ -23,7 +23,7 @@ class Dice:
     def normal(self, spread: float | Tensor, channels: int = 1) -> Tensor:
         return spread * torch.randn(self.count, channels, 1, 1, generator=self.generator)
 
-    def chance(self, probability: float) -> Tensor:
+    def chance(self, probability: float | Tensor) -> Tensor:
         """1 or 0."""
         return (self.uniform(0, 1) < probability).float()
 

@@ -7,9 +7,10 @@ from torch import Tensor
 from .dice import Dice
 from .tones import average, brighten, colour, enlarged, luma, power, quantile, ramp, reduced
 
-UNTOUCHED = 0.1
-HIGHLIGHT_ROOM = 0.14
-MIDDLE = 0.39  # the mean brightness of a well-exposed photo
+UNTOUCHED = 0.13
+HIGHLIGHT_ROOM = 0.13
+CONTRAST = 0.015
+MIDDLE = 0.41  # the mean brightness of a well-exposed photo
 
 
 def suitability(photos: Tensor) -> Tensor:
@@ -19,33 +20,26 @@ def suitability(photos: Tensor) -> Tensor:
     edges = photos.diff(dim=3).abs().mean((2, 3), keepdim=True).add(1e-4).log()
     neutral = ramp(edges.amax(1, keepdim=True) - edges.amin(1, keepdim=True), 0.3, 0.08)
     colourful = ramp(average(photos.amax(1, keepdim=True) - photos.amin(1, keepdim=True)), 0.03, 0.16)
-    contrasty = ramp(grey.std((1, 2, 3), keepdim=True), 0.1, 0.2)
-    return ((0.2 + contrasty) * (0.04 + exposed) * (0.25 + neutral) * (0.15 + colourful)).flatten()
+    return ((0.04 + exposed) * (0.15 + neutral) * (0.15 + colourful)).flatten()
 
 
 def synthesise(photos: Tensor, dice: Dice) -> tuple[Tensor, Tensor]:
     wanted = polished = _polished(photos)
     dark = dice.chance(0.15)
-    raw = dice.chance(0.65) * (1 - dark)
+    raw = dice.chance(0.6) * (1 - dark)
 
-    flawed = _flattened(wanted, dice, raw)
-    flawed = _backlit(flawed, dice, dice.chance(0.14))
+    flawed = _backlit(_tinted(wanted, dice, dark), dice, dice.chance(0.14))
+    flawed = _flattened(flawed, dice, raw)
     # Overexposure runs into the camera's shoulder, so white stays white and is never to be made grey.
     flawed = brighten(flawed, (dice.normal(0.45) * dice.chance(0.5) * (1 - raw)).exp())
 
-    cast = colour(1, 0, -1.15) * dice.normal(0.085) + colour(-0.5, 1, -0.5) * dice.normal(0.02 + 0.02 * dark)
-    cast = cast * dice.uniform(-0.4, 1.5).relu()
-    white_kept = dice.chance(0.3) * (1 - dark)
-    flawed = brighten(flawed, (2 * cast * white_kept).exp())
-    cast = (cast - cast.amax(1, keepdim=True)) * (1 - white_kept)
-
-    exposure = raw * dice.uniform(-0.6, -0.05) + (1 - raw) * dice.uniform(-0.6, 0) * dice.chance(0.35)
+    exposure = raw * dice.uniform(-0.55, -0.12) + (1 - raw) * dice.uniform(-0.7, 0) * dice.chance(0.4)
     exposure = torch.lerp(exposure, dice.uniform(-2.6, -0.7), dark)
     # Highlights that the finished photo rolled off were brighter in the scene, and show again when it is darkened.
     headroom = (-exposure).clamp(0, 1) * dice.uniform(-0.3, 1).relu()
     flawed = flawed + headroom * ramp(flawed, 0.8, 1).square() * 0.6
-    flawed = power(flawed, 1 + dark * dice.uniform(-0.05, 0.35)) * (exposure + cast).exp()
-    veil = dice.uniform(0, 0.22) * dice.chance(0.15) * (1 - 0.9 * dark)
+    flawed = power(flawed, 1 + dark * dice.uniform(-0.05, 0.35)) * exposure.exp()
+    veil = dice.uniform(0, 0.25) * dice.chance(0.25) * (1 - 0.9 * dark) * (1 - raw)
     flawed = torch.lerp(flawed, dice.uniform(0.5, 1), veil).clamp_(0, 1)
 
     # A dim picture's brightest thing is often a face or a sky, not white: its highlights get some room.
@@ -58,24 +52,51 @@ def synthesise(photos: Tensor, dice: Dice) -> tuple[Tensor, Tensor]:
 
 def _polished(photos: Tensor) -> Tensor:
     """Nearer to one standard of black and brightness, so that the network has one look to aim for."""
-    black = quantile(photos.amin(1, keepdim=True), 0.01).clamp(max=0.12) * 0.8
+    black = (quantile(luma(photos), 0.015) * 0.85 - 0.005).clamp(0, 0.09)
     levelled = ((photos - black) / (1 - black)).clamp_(0, 1)
+    levelled = _balanced(levelled)
+    levelled = levelled - CONTRAST * torch.sin(2 * torch.pi * levelled)
     # Capped, so that a bright sky does not hide that the rest is too dark.
-    gap = torch.tensor(MIDDLE).logit() - average(luma(levelled).clamp(max=0.6)).clamp(0.2, 0.42).logit()
+    grey = luma(levelled)
+    mean = average(grey.clamp(max=0.6)).clamp(min=0.22)
+    # A scene of little contrast has room to be brighter.
+    middle = MIDDLE + 0.12 * ramp(grey.std((1, 2, 3), keepdim=True), 0.24, 0.14)
+    gap = (middle.logit() - mean.logit()).relu()
     return brighten(levelled, (0.5 * gap).exp())
 
 
+def _balanced(photos: Tensor) -> Tensor:
+    """With most of a mild colour grade taken out, judged by the things that are nearly grey."""
+    logs = (photos[..., ::3, ::3] + 0.02).log()
+    tints = logs - logs.mean(1, keepdim=True)
+    grey = luma(photos[..., ::3, ::3])
+    weights = (-tints.square().sum(1, keepdim=True) / 0.015).exp() * ramp(grey, 0.15, 0.6) * ramp(grey, 1, 0.92)
+    cast = (tints * weights).mean((2, 3), keepdim=True) / (average(weights) + 0.01)
+    return brighten(photos, (-1.6 * cast).exp())
+
+
 def _printed(photos: Tensor, dice: Dice) -> Tensor:
-    """A finished photo need not reach pure black or pure white."""
-    black, white = dice.uniform(-0.03, 0.06).relu(), dice.uniform(0.85, 1.1).clamp(max=1)
-    return black + (white - black) * photos
+    """A finished photo need not reach pure black or pure white, and may be a little warm."""
+    black, white = dice.uniform(-0.03, 0.08).relu(), dice.uniform(0.85, 1.1).clamp(max=1)
+    return black + (white - black) * brighten(photos, (colour(1, 0, -1.3) * dice.uniform(-0.05, 0.15).relu()).exp())
+
+
+def _tinted(photos: Tensor, dice: Dice, dark: Tensor) -> Tensor:
+    """A wrong white balance, mostly from orange to blue. Cameras usually get it right, and rarely in the dark."""
+    cast = colour(1, 0, -1.15) * dice.normal(0.11) + colour(-0.5, 1, -0.5) * dice.normal(0.02 + 0.025 * dark)
+    cast = cast * dice.chance(0.33 + 0.3 * dark)
+    white_kept = dice.chance(0.3) * (1 - dark)
+    return (
+        brighten(photos, (2 * cast * white_kept).exp()) * ((cast - cast.amax(1, keepdim=True)) * (1 - white_kept)).exp()
+    )
 
 
 def _flattened(photos: Tensor, dice: Dice, raw: Tensor) -> Tensor:
     """A raw rendering lacks the S-curve, the deep blacks and the saturation of a finished photo."""
     flat = photos + torch.sin(2 * torch.pi * photos) * (raw * dice.uniform(0, 0.06) + dice.normal(0.012))
-    flat = torch.lerp(luma(flat), flat, 1 - raw * dice.uniform(0, 0.3) + dice.normal(0.04)).clamp_(0, 1)
-    return torch.lerp(flat, torch.ones(()), raw * dice.uniform(0, 0.17))
+    flat = torch.lerp(luma(flat), flat, 1 - raw * dice.uniform(0.03, 0.33) + dice.normal(0.04)).clamp_(0, 1)
+    # The tint of the lifted blacks is random, or the network would read the white balance from it.
+    return torch.lerp(flat, 1 + dice.normal(0.07, 3), raw * dice.uniform(0.02, 0.19))
 
 
 def _backlit(photos: Tensor, dice: Dice, chosen: Tensor) -> Tensor:
