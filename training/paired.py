@@ -80,7 +80,7 @@ class Paired:
 
 
 def _halos(source: Tensor, error: Tensor) -> Tensor:
-    """How much the error varies where the picture is smooth. There the eye sees a glow that a mean error hardly counts."""
+    """How much the error varies where the picture is smooth: a glow that the eye sees and a mean hardly counts."""
     total = error.new_zeros(())
     for axis in (1, 2):
         smooth = (-source.diff(dim=axis).abs().mean(3, keepdim=True) / 0.015).exp()

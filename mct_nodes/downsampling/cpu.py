@@ -7,12 +7,10 @@ from torch import Tensor
 
 from ..native.compiling import kernel
 from ..native.samples import ZERO, Array, accepts, as_array, decode, flat_rows, unit
-from ..native.threads import share_out
+from ..native.threads import share_out, task_pixels
 from .windows import windows
 
 __all__ = ["accepts", "run"]
-
-BAND_PIXELS = 1 << 19
 
 
 def run(image: Tensor, out: Tensor) -> None:
@@ -20,7 +18,7 @@ def run(image: Tensor, out: Tensor) -> None:
     source, result = as_array(image), as_array(out)
     tops, bottoms = windows(height, out.shape[1])
     lefts, rights = windows(width, out.shape[2])
-    group = max(1, BAND_PIXELS * len(tops) // (height * width))
+    group = max(1, task_pixels(frames * height * width) * len(tops) // (height * width))
 
     def average_bands(bands: Iterator[tuple[int, slice]]) -> None:
         sums = np.empty(width * channels, np.float32)

@@ -13,12 +13,18 @@ from typing import TypeVar
 import torch
 
 Task = TypeVar("Task")
+MIN_TASK_PIXELS, MAX_TASK_PIXELS = 1 << 16, 1 << 19
 
 
 @functools.cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """One for each process, because threads do not survive a fork."""
     return ThreadPoolExecutor(os.cpu_count(), "mct")
+
+
+def task_pixels(total: int) -> int:
+    """Large tasks keep threads off each other's fresh pages; small ones keep all threads busy on a small job."""
+    return min(max(total // (2 * torch.get_num_threads()), MIN_TASK_PIXELS), MAX_TASK_PIXELS)
 
 
 def share_out(worker: Callable[[Iterator[Task]], None], tasks: Iterable[Task]) -> None:

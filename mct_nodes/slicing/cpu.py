@@ -12,14 +12,13 @@ from torch import Tensor
 from ..curves import Curves
 from ..native.compiling import helper, kernel
 from ..native.samples import ZERO, Array, accepts, as_array, clamp, decode, encode, flat_rows, unit
-from ..native.threads import share_out
+from ..native.threads import share_out, task_pixels
 from ..native.vectors import load, multiply, multiply_add, prefetch, spread, store_folded, subtract
 from .lattice import positions
 
 __all__ = ["accepts", "run"]
 
 BLOCK_PIXELS = 256
-BAND_PIXELS = 1 << 18
 SLACK = 8  # vector loads and stores run past the values they need
 NOTHING = np.empty(0, np.float32)
 
@@ -40,7 +39,7 @@ def run(image: Tensor, curves: Curves, strength: float, mask: Tensor | None, out
     # Where each sample's curve starts in its block's table. Alpha has no curve, and its entry is never used.
     block_left = left[np.arange(width) // BLOCK_PIXELS * BLOCK_PIXELS]
     origins = ((3 * (left - block_left)[:, None] + np.arange(channels, dtype=np.int32)) * (3 * knots)).ravel()
-    band_rows = max(1, BAND_PIXELS // width)
+    band_rows = max(1, task_pixels(frames * height * width) // width)
 
     def slice_bands(bands: Iterator[tuple[int, slice]]) -> None:
         table = np.zeros(grids.shape[2] + SLACK, np.float32)
