@@ -7,10 +7,11 @@ from torch import Tensor
 from .dice import Dice
 from .tones import average, brighten, colour, enlarged, luma, power, quantile, ramp, reduced
 
-UNTOUCHED = 0.13
-HIGHLIGHT_ROOM = 0.13
+UNTOUCHED = 0.25
+ONLY_POLISHED = 0.15
+HIGHLIGHT_ROOM = 0.14
 CONTRAST = 0.015
-MIDDLE = 0.41  # the mean brightness of a well-exposed photo
+MIDDLE = 0.45  # the mean brightness of a well-exposed photo
 
 
 def suitability(photos: Tensor) -> Tensor:
@@ -20,49 +21,54 @@ def suitability(photos: Tensor) -> Tensor:
     edges = photos.diff(dim=3).abs().mean((2, 3), keepdim=True).add(1e-4).log()
     neutral = ramp(edges.amax(1, keepdim=True) - edges.amin(1, keepdim=True), 0.3, 0.08)
     colourful = ramp(average(photos.amax(1, keepdim=True) - photos.amin(1, keepdim=True)), 0.03, 0.16)
-    return ((0.04 + exposed) * (0.15 + neutral) * (0.15 + colourful)).flatten()
+    return ((0.08 + exposed) * (0.15 + neutral) * (0.15 + colourful)).flatten()
 
 
 def synthesise(photos: Tensor, dice: Dice) -> tuple[Tensor, Tensor]:
-    wanted = polished = _polished(photos)
     dark = dice.chance(0.15)
-    raw = dice.chance(0.6) * (1 - dark)
+    raw = dice.chance(0.55) * (1 - dark)
+    rendered = 1 - raw
+    # A raw file is usually well metered, so its result keeps most of the scene's own key.
+    polished = _polished(photos, 0.55 - 0.15 * raw)
+    # Many scenes hold nothing white. Without them the network would take exposure from the brightest pixel alone.
+    wanted = _capped(polished, 1 - dice.uniform(-0.05, 0.27).relu() * raw)
 
-    flawed = _backlit(_tinted(wanted, dice, dark), dice, dice.chance(0.14))
-    flawed = _flattened(flawed, dice, raw)
+    flawed = _backlit(_tinted(wanted, dice, dark), dice, dice.chance(0.08 + 0.14 * rendered))
+    flawed = torch.lerp(flawed, _undeveloped(flawed, dice), raw)
     # Overexposure runs into the camera's shoulder, so white stays white and is never to be made grey.
-    flawed = brighten(flawed, (dice.normal(0.45) * dice.chance(0.5) * (1 - raw)).exp())
+    flawed = brighten(flawed, (dice.normal(0.45) * dice.chance(0.5) * rendered).exp())
 
-    exposure = raw * dice.uniform(-0.55, -0.12) + (1 - raw) * dice.uniform(-0.7, 0) * dice.chance(0.4)
-    exposure = torch.lerp(exposure, dice.uniform(-2.6, -0.7), dark)
+    exposure = torch.lerp(dice.uniform(-0.7, 0) * dice.chance(0.4) * rendered, dice.uniform(-2.6, -0.7), dark)
     # Highlights that the finished photo rolled off were brighter in the scene, and show again when it is darkened.
     headroom = (-exposure).clamp(0, 1) * dice.uniform(-0.3, 1).relu()
     flawed = flawed + headroom * ramp(flawed, 0.8, 1).square() * 0.6
     flawed = power(flawed, 1 + dark * dice.uniform(-0.05, 0.35)) * exposure.exp()
-    veil = dice.uniform(0, 0.25) * dice.chance(0.25) * (1 - 0.9 * dark) * (1 - raw)
+    veil = dice.uniform(0, 0.25) * dice.chance(0.25) * (1 - 0.9 * dark) * rendered
     flawed = torch.lerp(flawed, dice.uniform(0.5, 1), veil).clamp_(0, 1)
 
     # A dim picture's brightest thing is often a face or a sky, not white: its highlights get some room.
-    ceiling = 1 - HIGHLIGHT_ROOM * ramp(quantile(flawed.amax(1, keepdim=True), 0.99), 0.95, 0.6)
-    wanted = brighten(wanted, ceiling**-2) * ceiling
+    ceiling = 1 - HIGHLIGHT_ROOM * rendered * ramp(quantile(flawed.amax(1, keepdim=True), 0.99), 0.9, 0.5)
+    wanted = _capped(wanted, ceiling)
 
-    finished, untouched = _printed(polished, dice), dice.chance(UNTOUCHED)
+    finished, untouched = _printed(polished, dice), dice.chance(UNTOUCHED) * rendered
+    flawed = torch.lerp(flawed, photos, dice.chance(ONLY_POLISHED) * rendered * (1 - dark))
     return torch.lerp(flawed, finished, untouched), torch.lerp(wanted, finished, untouched)
 
 
-def _polished(photos: Tensor) -> Tensor:
+def _polished(photos: Tensor, pull: Tensor) -> Tensor:
     """Nearer to one standard of black and brightness, so that the network has one look to aim for."""
-    black = (quantile(luma(photos), 0.015) * 0.85 - 0.005).clamp(0, 0.09)
+    black = (quantile(luma(photos), 0.025) * 0.9).clamp(0, 0.1)
     levelled = ((photos - black) / (1 - black)).clamp_(0, 1)
     levelled = _balanced(levelled)
     levelled = levelled - CONTRAST * torch.sin(2 * torch.pi * levelled)
     # Capped, so that a bright sky does not hide that the rest is too dark.
     grey = luma(levelled)
-    mean = average(grey.clamp(max=0.6)).clamp(min=0.22)
+    # Strong colour looks brighter than its luma says.
+    mean = average(((grey + levelled.amax(1, keepdim=True)) / 2).clamp(max=0.6)).clamp(min=0.24)
     # A scene of little contrast has room to be brighter.
     middle = MIDDLE + 0.12 * ramp(grey.std((1, 2, 3), keepdim=True), 0.24, 0.14)
     gap = (middle.logit() - mean.logit()).relu()
-    return brighten(levelled, (0.5 * gap).exp())
+    return brighten(levelled, (pull * gap).exp())
 
 
 def _balanced(photos: Tensor) -> Tensor:
@@ -75,9 +81,14 @@ def _balanced(photos: Tensor) -> Tensor:
     return brighten(photos, (-1.6 * cast).exp())
 
 
+def _capped(photos: Tensor, ceiling: Tensor) -> Tensor:
+    """With white brought down to `ceiling`, and the mid-tones about where they were."""
+    return brighten(photos, ceiling**-2) * ceiling
+
+
 def _printed(photos: Tensor, dice: Dice) -> Tensor:
     """A finished photo need not reach pure black or pure white, and may be a little warm."""
-    black, white = dice.uniform(-0.03, 0.08).relu(), dice.uniform(0.85, 1.1).clamp(max=1)
+    black, white = dice.uniform(-0.03, 0.08).relu(), dice.uniform(0.88, 1.1).clamp(max=1)
     return black + (white - black) * brighten(photos, (colour(1, 0, -1.3) * dice.uniform(-0.05, 0.15).relu()).exp())
 
 
@@ -91,12 +102,14 @@ def _tinted(photos: Tensor, dice: Dice, dark: Tensor) -> Tensor:
     )
 
 
-def _flattened(photos: Tensor, dice: Dice, raw: Tensor) -> Tensor:
-    """A raw rendering lacks the S-curve, the deep blacks and the saturation of a finished photo."""
-    flat = photos + torch.sin(2 * torch.pi * photos) * (raw * dice.uniform(0, 0.06) + dice.normal(0.012))
-    flat = torch.lerp(luma(flat), flat, 1 - raw * dice.uniform(0.03, 0.33) + dice.normal(0.04)).clamp_(0, 1)
+def _undeveloped(photos: Tensor, dice: Dice) -> Tensor:
+    """A plain raw rendering: without the S-curve, the deep blacks and the saturation of a finished photo."""
+    flat = photos + torch.sin(2 * torch.pi * photos) * dice.uniform(0.02, 0.07)
+    flat = flat + ramp(photos, 0.7, 1).square() * dice.uniform(0, 0.25)
+    flat = torch.lerp(luma(flat), flat, dice.uniform(0.72, 1))
     # The tint of the lifted blacks is random, or the network would read the white balance from it.
-    return torch.lerp(flat, 1 + dice.normal(0.07, 3), raw * dice.uniform(0.02, 0.19))
+    flat = torch.lerp(flat, 1 + dice.normal(0.07, 3), dice.uniform(0.04, 0.17))
+    return (flat * (dice.normal(0.08) - 0.32).exp()).clamp_(0, 1)
 
 
 def _backlit(photos: Tensor, dice: Dice, chosen: Tensor) -> Tensor:

@@ -9,10 +9,9 @@ from torch import Tensor
 from .dice import Dice
 from .tones import average, brighten, colour, enlarged, luma, power, quantile, ramp, reduced, texture
 
-UNTOUCHED = 0.07
+UNTOUCHED = 0.04
 # Stretching more than this turns a real photo's noise and JPEG blocks into blotches, so dense fog is only thinned.
 MAX_GAIN = 5.0
-OWN_VEIL = 0.75
 
 
 def suitability(photos: Tensor) -> Tensor:
@@ -37,8 +36,7 @@ def synthesise(photos: Tensor, dice: Dice) -> tuple[Tensor, Tensor]:
 
     black = quantile(photos.amin(1, keepdim=True), 0.005).clamp(max=0.2) * (1 - 0.6 * glare)
     clear = ((photos - black) / (1 - black)).clamp_(0, 1)
-    clear = brighten(clear, (0.45 / average(luma(clear)).clamp(0.2, 0.45)) ** (dice.uniform(-0.3, 0.9) * air))
-    clear = _without_own_veil(clear, air)
+    clear = brighten(clear, (0.45 / average(luma(clear)).clamp(0.2, 0.45)) ** (dice.uniform(0, 0.9) * air))
 
     horizon = dice.uniform(0.08, 0.5) + dice.skyline()
     has_sky = dice.chance(0.45) * (even < 0.45)
@@ -60,7 +58,7 @@ def synthesise(photos: Tensor, dice: Dice) -> tuple[Tensor, Tensor]:
     kept_sky = torch.maximum(painted_sky, natural_sky * ramp(even, 0.6, 0.3) * air)
     wanted = torch.lerp(wanted, hazy, kept_sky * (1 - near))
     # A camera that meters on bright haze underexposes what lies behind it.
-    hazy = hazy * (1 - dice.uniform(0, 0.45) * dice.chance(0.45) * air * (even > 0.45) * ramp(density, 0.3, 0.7))
+    hazy = hazy * (1 - dice.uniform(0, 0.45) * dice.chance(0.55) * air * (even > 0.4) * ramp(density, 0.3, 0.7))
     untouched = dice.chance(UNTOUCHED)
     return torch.lerp(hazy, photos, untouched), torch.lerp(wanted, photos, untouched)
 
@@ -76,15 +74,17 @@ def _scatter(
     light, veil = power(scene, gamma), power(airlight, gamma)
     remaining = F.softplus(by_colour - math.log(MAX_GAIN), beta=8)
     hazy, wanted = (power(torch.lerp(veil, light, (-each / gamma).exp()), 1 / gamma) for each in (by_colour, remaining))
+    # Real haze does not follow this model, and the network removes less of it than of ours. So ask for a little more.
+    wanted = _without_own_veil(wanted, 0.2 + 0.8 * air)
     # Colour seen through thick haze is a guess, and a wrong one is garish. Distant things come back muted and light.
     doubt = ramp(thickness, 0.3, 1.8) * ramp(even, 0.8, 0.1) * air
-    return hazy, brighten(torch.lerp(wanted, luma(wanted), 0.4 * doubt), 1 + 0.25 * doubt)
+    return hazy, brighten(torch.lerp(wanted, luma(wanted), 0.4 * doubt), 1 + 0.15 * doubt)
 
 
 def _without_own_veil(photos: Tensor, amount: Tensor) -> Tensor:
-    """Even a clear photo has some flare in its shadows. Taking part of it out of each region makes a firmer target."""
+    """With the shadows of each region brought nearer to black."""
     darkest = -F.max_pool2d(F.adaptive_max_pool2d(-photos.amin(1, keepdim=True), 16), 3, 1, 1)
-    veil = F.avg_pool2d(darkest.clamp(max=0.2), 3, 1, 1, count_include_pad=False) * OWN_VEIL * amount
+    veil = F.avg_pool2d(darkest.clamp(max=0.2), 3, 1, 1, count_include_pad=False) * amount
     veil = enlarged(veil, photos)
     return ((photos - veil) / (1 - veil)).clamp_(0, 1)
 
