@@ -7,10 +7,10 @@ from torch import Tensor
 from .dice import Dice
 from .tones import average, brighten, colour, enlarged, luma, power, quantile, ramp, reduced
 
-UNTOUCHED = 0.25
-ONLY_POLISHED = 0.15
-HIGHLIGHT_ROOM = 0.14
-CONTRAST = 0.015
+# Shares of the pictures that are not raw renderings.
+UNTOUCHED, ONLY_POLISHED = 0.27, 0.15
+HIGHLIGHT_ROOM = 0.13
+CONTRAST = 0.02
 MIDDLE = 0.45  # the mean brightness of a well-exposed photo
 
 
@@ -25,20 +25,20 @@ def suitability(photos: Tensor) -> Tensor:
 
 
 def synthesise(photos: Tensor, dice: Dice) -> tuple[Tensor, Tensor]:
-    dark = dice.chance(0.15)
+    dark = dice.chance(0.18)
     raw = dice.chance(0.55) * (1 - dark)
     rendered = 1 - raw
     # A raw file is usually well metered, so its result keeps most of the scene's own key.
     polished = _polished(photos, 0.55 - 0.15 * raw)
     # Many scenes hold nothing white. Without them the network would take exposure from the brightest pixel alone.
-    wanted = _capped(polished, 1 - dice.uniform(-0.05, 0.27).relu() * raw)
+    wanted = _capped(polished, 1 - dice.uniform(-0.05, 0.15).relu() * raw)
 
     flawed = _backlit(_tinted(wanted, dice, dark), dice, dice.chance(0.08 + 0.14 * rendered))
     flawed = torch.lerp(flawed, _undeveloped(flawed, dice), raw)
     # Overexposure runs into the camera's shoulder, so white stays white and is never to be made grey.
     flawed = brighten(flawed, (dice.normal(0.45) * dice.chance(0.5) * rendered).exp())
 
-    exposure = torch.lerp(dice.uniform(-0.7, 0) * dice.chance(0.4) * rendered, dice.uniform(-2.6, -0.7), dark)
+    exposure = torch.lerp(dice.uniform(-0.7, 0) * dice.chance(0.4) * rendered, dice.uniform(-2.8, -0.7), dark)
     # Highlights that the finished photo rolled off were brighter in the scene, and show again when it is darkened.
     headroom = (-exposure).clamp(0, 1) * dice.uniform(-0.3, 1).relu()
     flawed = flawed + headroom * ramp(flawed, 0.8, 1).square() * 0.6
@@ -47,8 +47,11 @@ def synthesise(photos: Tensor, dice: Dice) -> tuple[Tensor, Tensor]:
     flawed = torch.lerp(flawed, dice.uniform(0.5, 1), veil).clamp_(0, 1)
 
     # A dim picture's brightest thing is often a face or a sky, not white: its highlights get some room.
-    ceiling = 1 - HIGHLIGHT_ROOM * rendered * ramp(quantile(flawed.amax(1, keepdim=True), 0.99), 0.9, 0.5)
+    ceiling = 1 - HIGHLIGHT_ROOM * (1 - 0.3 * dark) * ramp(quantile(flawed.amax(1, keepdim=True), 0.98), 0.95, 0.65)
     wanted = _capped(wanted, ceiling)
+
+    glints = _glints(polished, dice)
+    flawed, wanted = torch.lerp(flawed, torch.ones(()), glints), torch.lerp(wanted, torch.ones(()), glints)
 
     finished, untouched = _printed(polished, dice), dice.chance(UNTOUCHED) * rendered
     flawed = torch.lerp(flawed, photos, dice.chance(ONLY_POLISHED) * rendered * (1 - dark))
@@ -83,7 +86,7 @@ def _balanced(photos: Tensor) -> Tensor:
 
 def _capped(photos: Tensor, ceiling: Tensor) -> Tensor:
     """With white brought down to `ceiling`, and the mid-tones about where they were."""
-    return brighten(photos, ceiling**-2) * ceiling
+    return brighten(photos, ceiling**-2.3) * ceiling
 
 
 def _printed(photos: Tensor, dice: Dice) -> Tensor:
@@ -106,10 +109,17 @@ def _undeveloped(photos: Tensor, dice: Dice) -> Tensor:
     """A plain raw rendering: without the S-curve, the deep blacks and the saturation of a finished photo."""
     flat = photos + torch.sin(2 * torch.pi * photos) * dice.uniform(0.02, 0.07)
     flat = flat + ramp(photos, 0.7, 1).square() * dice.uniform(0, 0.25)
-    flat = torch.lerp(luma(flat), flat, dice.uniform(0.72, 1))
+    flat = torch.lerp(luma(flat), flat, dice.uniform(0.68, 0.95))
     # The tint of the lifted blacks is random, or the network would read the white balance from it.
-    flat = torch.lerp(flat, 1 + dice.normal(0.07, 3), dice.uniform(0.04, 0.17))
-    return (flat * (dice.normal(0.08) - 0.32).exp()).clamp_(0, 1)
+    flat = torch.lerp(flat, 1 + dice.normal(0.07, 3), dice.uniform(0.06, 0.19))
+    return (flat * (dice.normal(0.08) - 0.29).exp()).clamp_(0, 1)
+
+
+def _glints(photos: Tensor, dice: Dice) -> Tensor:
+    """Lamps and reflections: a few of the brightest pixels, which stay bright however dark the picture is."""
+    rank = luma(photos) + 0.08 * dice.noise(24, 24)
+    above = rank - torch.lerp(quantile(rank, 0.999), quantile(rank, 0.985), dice.uniform(0, 1).square())
+    return ramp(above, 0, 0.06) * dice.uniform(-0.6, 1.1).clamp(0, 1)
 
 
 def _backlit(photos: Tensor, dice: Dice, chosen: Tensor) -> Tensor:
