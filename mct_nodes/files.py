@@ -61,6 +61,8 @@ def read_photo(path: Path) -> Photo:
             raise InputError(f"{path} is {image.width} x {image.height}; the limit is {MAX_MEGAPIXELS} megapixels.")
         if image.get_n_pages() > 1:
             raise InputError(f"{path} holds {image.get_n_pages()} pages or frames. Save each as its own file.")
+        if image.format not in ("uchar", "ushort"):  # such files do not say what white is, or if they are linear
+            raise InputError(f"{path} holds {image.format} samples. Save it as 8-bit or 16-bit RGB.")
         image = _as_rgb(image.autorot())[:4]
         converted = bool(image.get_typeof(PROFILE)) and not is_srgb(image.get(PROFILE))
         pixels = to_srgb(image) if converted else image
@@ -86,7 +88,7 @@ def save_options(path: Path) -> dict[str, Any]:
 
 
 def _as_rgb(image: pyvips.Image) -> pyvips.Image:
-    if image.interpretation in ("srgb", "rgb16") and image.format in ("uchar", "ushort"):
+    if image.interpretation in ("srgb", "rgb16"):
         return image
     deep = image.format != "uchar"
     if image.get_typeof(PROFILE):

@@ -127,3 +127,9 @@ def test_an_animation_is_refused_not_cut_to_one_frame(tmp_path, picture):
     picture.save(tmp_path / "in.gif", save_all=True, append_images=[picture.rotate(180)])
     with pytest.raises(InputError, match="2 pages or frames"):
         read_photo(tmp_path / "in.gif")
+
+
+def test_float_samples_are_refused_not_guessed_at(tmp_path, picture):
+    picture.convert("F").save(tmp_path / "in.tif")
+    with pytest.raises(InputError, match="float samples"):
+        read_photo(tmp_path / "in.tif")
