@@ -1,5 +1,7 @@
 """Pictures and masks as ComfyUI lays them out."""
 
+import math
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -8,6 +10,7 @@ from torch import Tensor
 from .errors import InputError
 
 CPU = torch.device("cpu")
+CACHE_LINE = 64
 INTEGER_WHITE = {torch.uint8: 255, torch.uint16: 65535}
 
 
@@ -65,5 +68,7 @@ def allocate(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -
     if device != CPU:
         return torch.empty(shape, dtype=dtype, device=device)
     # numpy asks for huge pages. With torch's allocator, page faults take longer than a whole 4K slice.
-    memory = np.empty((*shape[:-1], shape[-1] * dtype.itemsize), np.uint8)
-    return torch.from_numpy(memory).view(dtype)
+    size = math.prod(shape) * dtype.itemsize
+    memory = np.empty(size + CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % CACHE_LINE
+    return torch.from_numpy(memory[start : start + size]).view(dtype).view(shape)

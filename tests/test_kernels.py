@@ -81,8 +81,9 @@ def test_each_sample_type_is_computed_in_float32(kernel, dtype):
 
 
 @pytest.mark.parametrize("name", ["portable", "cpu"])
-def test_bands_join_up(name):
-    image, curves, mask = torch.rand(2, 700, 801, 3), random_curves(2, 9, 40), torch.rand(2, 700, 801)
+@pytest.mark.parametrize("columns", [6, 200])
+def test_bands_join_up(name, columns):
+    image, curves, mask = torch.rand(2, 700, 801, 3), random_curves(2, 9, columns), torch.rand(2, 700, 801)
     result = run(importlib.import_module(f"mct_nodes.slicing.{name}"), image, curves, 1.5, mask)
     torch.testing.assert_close(result, reference.apply(image, curves, 1.5, mask), atol=1e-4, rtol=0)
 

@@ -122,7 +122,7 @@ def test_chunks_shrink_when_memory_runs_out():
 
 
 def whitens(_=None):
-    return bool(slice_curves(torch.zeros(1, 800, 800, 3), constant(1.0)).numpy().min() > 0.9999)
+    return bool(slice_curves(torch.zeros(1, 1100, 1000, 3), constant(1.0)).numpy().min() > 0.9999)
 
 
 def test_several_threads_can_slice_at_once():

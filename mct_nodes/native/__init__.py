@@ -1,1 +1,1 @@
-"""What the numba kernels share. Importing any module here imports numba."""
+"""The parts of the numba kernels. Importing any module here imports numba."""

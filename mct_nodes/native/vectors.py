@@ -25,8 +25,8 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, numba_type, _VECTOR)
 
 
-def _lanes(builder: Any, value: Any, picked: list[int]) -> Any:
-    return builder.shuffle_vector(value, value, ir.Constant(ir.VectorType(_INT, len(picked)), picked))
+def _lanes(builder: Any, value: Any, picked: list[int], other: Any = None) -> Any:
+    return builder.shuffle_vector(value, other or value, ir.Constant(ir.VectorType(_INT, len(picked)), picked))
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, pointee: Any) -> Any:
@@ -67,7 +67,7 @@ def _lanewise(operation: str) -> Any:
     return apply
 
 
-multiply, subtract = _lanewise("fmul"), _lanewise("fsub")
+add, subtract, multiply = _lanewise("fadd"), _lanewise("fsub"), _lanewise("fmul")
 
 
 @intrinsic
@@ -80,14 +80,42 @@ def multiply_add(_: Any, first: Any, second: Any, addend: Any) -> Any:
 
 
 @intrinsic
-def store_folded(_: Any, array: Any, index: Any, value: Any) -> Any:
-    """array[index : index + 3] = lanes 0..2 + lanes 3..5. It also writes one float of rubbish after them."""
+def join_halves(_: Any, first: Any, second: Any) -> Any:
+    """Lanes 0..3 of each."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _lanes(builder, arguments[0], [0, 1, 2, 3, 8, 9, 10, 11], arguments[1])
+
+    return vector(vector, vector), generate
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, value: Any) -> Any:
+    """array[index : index + 8] = value, unchecked."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        folded = builder.fadd(_lanes(builder, arguments[2], [0, 1, 2, 3]), _lanes(builder, arguments[2], [3, 4, 5, 6]))
-        builder.store(folded, _address(context, builder, signature, arguments, folded.type), align=4)
+        builder.store(arguments[2], _address(context, builder, signature, arguments, _VECTOR), align=4)
 
     return types.none(array, types.intp, vector), generate
+
+
+def _folding(second: int) -> Any:
+    @intrinsic
+    def store_folded(_: Any, array: Any, index: Any, value: Any, weight: Any) -> Any:
+        """array[index : index + 4] = lanes 0..3 + weight * the four lanes from `second`, unchecked."""
+
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+            low, high = (_lanes(builder, arguments[2], list(range(first, first + 4))) for first in (0, second))
+            weights = _lanes(builder, builder.insert_element(low, arguments[3], _INT(0)), [0] * 4)
+            folded = builder.fadd(low, builder.fmul(high, weights, flags=["contract"]), flags=["contract"])
+            builder.store(folded, _address(context, builder, signature, arguments, folded.type), align=4)
+
+        return types.none(array, types.intp, vector, types.float32), generate
+
+    return store_folded
+
+
+store_folded_at_3, store_folded_at_4 = _folding(3), _folding(4)
 
 
 @intrinsic

@@ -77,7 +77,7 @@ def _check_finite(curves: Curves) -> None:
     for values in (curves.knots, curves.guide):
         if values is None:
             continue
-        # After any parallel operation torch's threads spin for milliseconds, on the cores that the slice needs.
+        # Through numpy, so as not to wake torch's threads on the cores that the slice needs.
         numbers = values.detach().numpy() if values.is_cpu else values.detach()
         if not (float(numbers.min()) > -MAX_KNOT and float(numbers.max()) < MAX_KNOT):
             raise InputError("The curves hold NaN, infinite or huge values. Make them again.")

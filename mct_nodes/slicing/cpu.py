@@ -7,24 +7,31 @@ simple enough to vectorise, so main memory is read once and written once.
 from collections.abc import Iterator
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from ..curves import Curves
 from ..native.compiling import helper, kernel
 from ..native.samples import ZERO, Array, accepts, as_array, clamp, decode, encode, flat_rows, unit
-from ..native.threads import share_out, task_pixels
-from ..native.vectors import load, multiply, multiply_add, prefetch, spread, store_folded, subtract
+from ..native.tables import (
+    FLOATS_PER_KNOT,
+    FLOATS_PER_SLOPE,
+    SLACK,
+    blend_rows,
+    look_up_knots,
+    look_up_slopes,
+    make_slopes,
+)
+from ..native.threads import rest_torchs_threads, share_out, task_pixels
+from ..tensors import CPU, allocate
 from .lattice import positions
 
 __all__ = ["accepts", "run"]
 
 BLOCK_PIXELS = 256
-SLACK = 8  # vector loads and stores run past the values they need
+PIXELS_PER_SLOPE = 2  # in a row, for a table of slopes to pay
+LARGE_JOB_PIXELS = 1 << 20
 NOTHING = np.empty(0, np.float32)
-
-# One load takes the RGB of two neighbouring knots. START + share * STEP weighs them.
-START = np.array([1, 1, 1, 0, 0, 0, 0, 0], np.float32)
-STEP = np.array([-1, -1, -1, 1, 1, 1, 0, 0], np.float32)
 
 
 def run(image: Tensor, curves: Curves, strength: float, mask: Tensor | None, out: Tensor) -> None:
@@ -36,15 +43,16 @@ def run(image: Tensor, curves: Curves, strength: float, mask: Tensor | None, out
     masks = None if mask is None else as_array(mask)
     above, down = positions(height, rows)
     left, across = positions(width, columns)
-    # Where each sample's curve starts in its block's table. Alpha has no curve, and its entry is never used.
-    block_left = left[np.arange(width) // BLOCK_PIXELS * BLOCK_PIXELS]
-    origins = ((3 * (left - block_left)[:, None] + np.arange(channels, dtype=np.int32)) * (3 * knots)).ravel()
-    band_rows = max(1, task_pixels(frames * height * width) // width)
+    entries = columns * 3 * knots
+    sloped = entries * PIXELS_PER_SLOPE <= width
+    # Where each sample's curve starts in the table, which spans a row of slopes or a block of knots.
+    cells = left if sloped else left - left[np.arange(width) // BLOCK_PIXELS * BLOCK_PIXELS]
+    curve_floats = knots * (FLOATS_PER_SLOPE if sloped else FLOATS_PER_KNOT)
+    origins = ((3 * cells[:, None] + np.arange(channels, dtype=np.int32)) * curve_floats).ravel()
 
     def slice_bands(bands: Iterator[tuple[int, slice]]) -> None:
-        table = np.zeros(grids.shape[2] + SLACK, np.float32)
-        places = np.zeros(BLOCK_PIXELS * channels, np.int32)
-        scratch = np.zeros((3, BLOCK_PIXELS * channels + SLACK), np.float32)
+        tables = _zeros(entries * FLOATS_PER_KNOT), _zeros(entries * FLOATS_PER_SLOPE) if sloped else NOTHING
+        places, *scratch = (_zeros(BLOCK_PIXELS * channels) for _ in range(4))
         for frame, band in bands:
             _slice_band(
                 flat_rows(source[frame, band]),
@@ -53,11 +61,20 @@ def run(image: Tensor, curves: Curves, strength: float, mask: Tensor | None, out
                 np.float32(strength),
                 (grids[frame], knots, NOTHING if guides is None else guides[frame], bool(curves.tanh)),
                 (above[band], down[band], left, across, origins),
-                (table, places, *scratch),
+                (*tables, places.view(np.int32), *scratch),
             )
 
+    if frames * height * width >= LARGE_JOB_PIXELS:
+        rest_torchs_threads()
+    band_rows = max(1, task_pixels(frames * height * width) // width)
     tops = range(0, height, band_rows)
     share_out(slice_bands, [(frame, slice(top, top + band_rows)) for frame in range(frames) for top in tops])
+
+
+def _zeros(count: int) -> Array:
+    array = as_array(allocate((count + SLACK,), torch.float32, CPU))
+    array.fill(0)
+    return array
 
 
 @kernel
@@ -72,38 +89,41 @@ def _slice_band(
 ) -> None:
     grid, knots, guide, tanh = curves
     above, down, left, across, origins = lattice
-    table, places, shares, graded, amounts = scratch
+    table, slopes, places, shares, graded, amounts = scratch
     width, cell = len(left), 9 * knots
     channels = source.shape[1] // width
     next_row = 1 if len(grid) > 1 else 0
     next_cell = cell if grid.shape[1] > cell else 0
-    for i in range(len(places)):
+    knot_floats = FLOATS_PER_SLOPE if len(slopes) else FLOATS_PER_KNOT
+    for i in range(len(amounts)):
         amounts[i] = ZERO if i % channels == 3 else strength
 
     for y in range(len(source)):
+        upper, lower = grid[above[y]], grid[above[y] + next_row]
+        if len(slopes):
+            blend_rows(upper, lower, down[y], table)
+            make_slopes(table, (left[width - 1] + 1) * 3 * knots, next_cell, slopes)
         for start in range(0, width, BLOCK_PIXELS):
             stop = min(start + BLOCK_PIXELS, width)
-            block = slice(start * channels, stop * channels)
-            samples, result = source[y][block], out[y][block]
-            first, last = left[start] * cell, (left[stop - 1] + 1) * cell + next_cell
-            _blend_rows(grid[above[y]][first:last], grid[above[y] + next_row][first:last], down[y], table)
+            span = slice(start * channels, stop * channels)
+            samples, result = source[y][span], out[y][span]
             if len(guide):
                 _apply_guide(samples, channels, guide, graded)
-                _find_knots(graded[: len(samples)], origins[block], knots, places, shares)
+                _find_knots(graded[: len(samples)], origins[span], knots, knot_floats, places, shares)
             else:
-                _find_knots(samples, origins[block], knots, places, shares)
-            _look_up(table, next_cell, across[start:stop], channels, places, shares, graded, samples, result)
+                _find_knots(samples, origins[span], knots, knot_floats, places, shares)
+            block = samples, result, across[start:stop], places, shares, graded
+            if len(slopes):
+                look_up_slopes(slopes, channels, block)
+            else:
+                reach = slice(left[start] * cell, (left[stop - 1] + 1) * cell + next_cell)
+                blend_rows(upper[reach], lower[reach], down[y], table)
+                look_up_knots(table, next_cell, channels, block)
             if tanh:
                 _squash(graded[: len(samples)])
             if len(mask):
                 _weigh(mask[y * width + start : y * width + stop], strength, channels, amounts)
             _finish(samples, graded, amounts, result)
-
-
-@helper
-def _blend_rows(upper: Array, lower: Array, share: np.float32, table: Array) -> None:
-    for i in range(len(upper)):
-        table[i] = upper[i] + share * (lower[i] - upper[i])
 
 
 @helper
@@ -116,41 +136,14 @@ def _apply_guide(samples: Array, channels: int, guide: Array, guided: Array) -> 
 
 
 @helper
-def _find_knots(samples: Array, origins: Array, knots: int, places: Array, shares: Array) -> None:
+def _find_knots(samples: Array, origins: Array, knots: int, knot_floats: int, places: Array, shares: Array) -> None:
     # White lands on the last knot. What the table holds after that is finite, and gets a share of 0.
     scale = np.float32(knots - 1)
     for i in range(len(samples)):
         along = unit(decode(samples[i])) * scale
         before = np.int32(along)
-        places[i] = origins[i] + 3 * before
+        places[i] = origins[i] + np.int32(knot_floats) * before
         shares[i] = along - np.float32(before)
-
-
-@helper
-def _look_up(
-    table: Array,
-    next_cell: int,
-    across: Array,
-    channels: int,
-    places: Array,
-    shares: Array,
-    graded: Array,
-    samples: Array,
-    result: Array,
-) -> None:
-    start, step, beyond = load(START, 0), load(STEP, 0), table[next_cell:]
-    for x in range(len(across)):
-        i = x * channels
-        # This loop leaves main memory idle, so it fetches the next block's input and this block's output.
-        prefetch(samples, len(samples) + i)
-        prefetch(result, i)
-        weights, place = multiply_add(spread(shares, i), step, start), places[np.uintp(i)]
-        here, beside = multiply(load(table, place), weights), multiply(load(beyond, place), weights)
-        for channel in range(1, 3):
-            weights, place = multiply_add(spread(shares, i + channel), step, start), places[np.uintp(i + channel)]
-            here = multiply_add(load(table, place), weights, here)
-            beside = multiply_add(load(beyond, place), weights, beside)
-        store_folded(graded, i, multiply_add(subtract(beside, here), spread(across, x), here))
 
 
 @helper
