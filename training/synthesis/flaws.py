@@ -8,7 +8,7 @@ from .dice import Dice
 from .tones import average, brighten, colour, enlarged, luma, power, quantile, ramp, reduced
 
 # Shares of the pictures that are not raw renderings.
-UNTOUCHED, ONLY_POLISHED = 0.27, 0.15
+UNTOUCHED, ONLY_POLISHED = 0.42, 0.06
 HIGHLIGHT_ROOM = 0.13
 CONTRAST = 0.02
 MIDDLE = 0.45  # the mean brightness of a well-exposed photo
@@ -64,9 +64,8 @@ def _polished(photos: Tensor, pull: Tensor) -> Tensor:
     levelled = ((photos - black) / (1 - black)).clamp_(0, 1)
     levelled = _balanced(levelled)
     levelled = levelled - CONTRAST * torch.sin(2 * torch.pi * levelled)
-    # Capped, so that a bright sky does not hide that the rest is too dark.
     grey = luma(levelled)
-    # Strong colour looks brighter than its luma says.
+    # Strong colour looks brighter than its luma says, and a bright sky must not hide that the rest is too dark.
     mean = average(((grey + levelled.amax(1, keepdim=True)) / 2).clamp(max=0.6)).clamp(min=0.24)
     # A scene of little contrast has room to be brighter.
     middle = MIDDLE + 0.12 * ramp(grey.std((1, 2, 3), keepdim=True), 0.24, 0.14)
@@ -91,7 +90,7 @@ def _capped(photos: Tensor, ceiling: Tensor) -> Tensor:
 
 def _printed(photos: Tensor, dice: Dice) -> Tensor:
     """A finished photo need not reach pure black or pure white, and may be a little warm."""
-    black, white = dice.uniform(-0.03, 0.08).relu(), dice.uniform(0.88, 1.1).clamp(max=1)
+    black, white = dice.uniform(-0.03, 0.08).relu(), dice.uniform(0.85, 1.1).clamp(max=1)
     return black + (white - black) * brighten(photos, (colour(1, 0, -1.3) * dice.uniform(-0.05, 0.15).relu()).exp())
 
 

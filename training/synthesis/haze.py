@@ -76,6 +76,9 @@ def _scatter(
     hazy, wanted = (power(torch.lerp(veil, light, (-each / gamma).exp()), 1 / gamma) for each in (by_colour, remaining))
     # Real haze does not follow this model, and the network removes less of it than of ours. So ask for a little more.
     wanted = _without_own_veil(wanted, 0.2 + 0.8 * air)
+    # Taking a veil away takes light away. Where it covered everything, the mid-tones get some back.
+    relit = ramp(thickness, 0.2, 0.9) * ramp(even, 0.1, 0.4) * (0.3 + 0.7 * air)
+    wanted = wanted + relit * wanted.square() * (1 - wanted)
     # Colour seen through thick haze is a guess, and a wrong one is garish. Distant things come back muted and light.
     doubt = ramp(thickness, 0.3, 1.8) * ramp(even, 0.8, 0.1) * air
     return hazy, brighten(torch.lerp(wanted, luma(wanted), 0.4 * doubt), 1 + 0.15 * doubt)
