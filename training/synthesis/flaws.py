@@ -9,6 +9,7 @@ from .tones import average, brighten, colour, enlarged, luma, power, quantile, r
 
 # Shares of the pictures that are not raw renderings.
 UNTOUCHED, ONLY_POLISHED = 0.42, 0.06
+LOW_KEY = 0.1
 HIGHLIGHT_ROOM = 0.13
 CONTRAST = 0.02
 MIDDLE = 0.45  # the mean brightness of a well-exposed photo
@@ -55,7 +56,23 @@ def synthesise(photos: Tensor, dice: Dice) -> tuple[Tensor, Tensor]:
 
     finished, untouched = _printed(polished, dice), dice.chance(UNTOUCHED) * rendered
     flawed = torch.lerp(flawed, photos, dice.chance(ONLY_POLISHED) * rendered * (1 - dark))
-    return torch.lerp(flawed, finished, untouched), torch.lerp(wanted, finished, untouched)
+    flawed, wanted = torch.lerp(flawed, finished, untouched), torch.lerp(wanted, finished, untouched)
+
+    moody, lifted = _low_key(photos, dice)
+    low_key = dice.chance(LOW_KEY)
+    return torch.lerp(flawed, moody, low_key), torch.lerp(wanted, lifted, low_key)
+
+
+def _low_key(photos: Tensor, dice: Dice) -> tuple[Tensor, Tensor]:
+    """A lit subject in dark surroundings, which wants a gentle lift that neither burns it out nor takes its colour."""
+    brightest = photos.amax(1, keepdim=True)
+    relative = (brightest / quantile(brightest, 0.99).clamp(min=0.3)).clamp(max=1)
+    shaded = photos * power(relative, dice.uniform(0.4, 2))
+    tinted = shaded * (colour(1, 0.2, -1) * dice.normal(0.15)).exp()
+    moody = (tinted / quantile(tinted.amax(1, keepdim=True), 0.99).clamp(min=0.3) * dice.uniform(0.55, 0.95)).clamp(
+        0, 1
+    )
+    return moody, brighten(moody, 1 + ramp(average(luma(moody)), 0.35, 0.1))
 
 
 def _polished(photos: Tensor, pull: Tensor) -> Tensor:
@@ -97,7 +114,7 @@ def _printed(photos: Tensor, dice: Dice) -> Tensor:
 def _tinted(photos: Tensor, dice: Dice, dark: Tensor) -> Tensor:
     """A wrong white balance, mostly from orange to blue. Cameras usually get it right, and rarely in the dark."""
     cast = colour(1, 0, -1.15) * dice.normal(0.11) + colour(-0.5, 1, -0.5) * dice.normal(0.02 + 0.025 * dark)
-    cast = cast * dice.chance(0.33 + 0.3 * dark)
+    cast = cast * dice.chance(0.33 + 0.15 * dark)
     white_kept = dice.chance(0.3) * (1 - dark)
     return (
         brighten(photos, (2 * cast * white_kept).exp()) * ((cast - cast.amax(1, keepdim=True)) * (1 - white_kept)).exp()
