@@ -8,8 +8,8 @@ from .dice import Dice
 from .tones import average, brighten, colour, enlarged, luma, power, quantile, ramp, reduced
 
 # Shares of the pictures that are not raw renderings.
-UNTOUCHED, ONLY_POLISHED = 0.42, 0.06
-LOW_KEY = 0.1
+UNTOUCHED, ONLY_POLISHED = 0.3, 0.04
+LOW_KEY = 0.08
 HIGHLIGHT_ROOM = 0.13
 CONTRAST = 0.02
 MIDDLE = 0.45  # the mean brightness of a well-exposed photo
@@ -27,14 +27,14 @@ def suitability(photos: Tensor) -> Tensor:
 
 def synthesise(photos: Tensor, dice: Dice) -> tuple[Tensor, Tensor]:
     dark = dice.chance(0.18)
-    raw = dice.chance(0.55) * (1 - dark)
+    raw = dice.chance(0.45) * (1 - dark)
     rendered = 1 - raw
     # A raw file is usually well metered, so its result keeps most of the scene's own key.
     polished = _polished(photos, 0.55 - 0.15 * raw)
     # Many scenes hold nothing white. Without them the network would take exposure from the brightest pixel alone.
     wanted = _capped(polished, 1 - dice.uniform(-0.05, 0.15).relu() * raw)
 
-    flawed = _backlit(_tinted(wanted, dice, dark), dice, dice.chance(0.08 + 0.14 * rendered))
+    flawed = _backlit(_tinted(wanted, dice, dark, raw), dice, dice.chance(0.08 + 0.14 * rendered))
     flawed = torch.lerp(flawed, _undeveloped(flawed, dice), raw)
     # Overexposure runs into the camera's shoulder, so white stays white and is never to be made grey.
     flawed = brighten(flawed, (dice.normal(0.45) * dice.chance(0.5) * rendered).exp())
@@ -68,7 +68,7 @@ def _low_key(photos: Tensor, dice: Dice) -> tuple[Tensor, Tensor]:
     brightest = photos.amax(1, keepdim=True)
     relative = (brightest / quantile(brightest, 0.99).clamp(min=0.3)).clamp(max=1)
     shaded = photos * power(relative, dice.uniform(0.4, 2))
-    tinted = shaded * (colour(1, 0.2, -1) * dice.normal(0.15)).exp()
+    tinted = shaded * (colour(1, 0.2, -1) * dice.normal(0.08)).exp()
     moody = (tinted / quantile(tinted.amax(1, keepdim=True), 0.99).clamp(min=0.3) * dice.uniform(0.55, 0.95)).clamp(
         0, 1
     )
@@ -108,13 +108,13 @@ def _capped(photos: Tensor, ceiling: Tensor) -> Tensor:
 def _printed(photos: Tensor, dice: Dice) -> Tensor:
     """A finished photo need not reach pure black or pure white, and may be a little warm."""
     black, white = dice.uniform(-0.03, 0.08).relu(), dice.uniform(0.85, 1.1).clamp(max=1)
-    return black + (white - black) * brighten(photos, (colour(1, 0, -1.3) * dice.uniform(-0.05, 0.15).relu()).exp())
+    return black + (white - black) * brighten(photos, (colour(1, 0, -1.3) * dice.uniform(-0.05, 0.1).relu()).exp())
 
 
-def _tinted(photos: Tensor, dice: Dice, dark: Tensor) -> Tensor:
-    """A wrong white balance, mostly from orange to blue. Cameras usually get it right, and rarely in the dark."""
-    cast = colour(1, 0, -1.15) * dice.normal(0.11) + colour(-0.5, 1, -0.5) * dice.normal(0.02 + 0.025 * dark)
-    cast = cast * dice.chance(0.33 + 0.15 * dark)
+def _tinted(photos: Tensor, dice: Dice, dark: Tensor, raw: Tensor) -> Tensor:
+    """A wrong white balance, mostly from orange to blue. In the dark it is often green or magenta too."""
+    cast = colour(1, 0, -1.15) * dice.normal(0.13) + colour(-0.5, 1, -0.5) * dice.normal(0.02 + 0.025 * dark)
+    cast = cast * dice.chance(0.75 - 0.5 * raw - 0.2 * dark)
     white_kept = dice.chance(0.3) * (1 - dark)
     return (
         brighten(photos, (2 * cast * white_kept).exp()) * ((cast - cast.amax(1, keepdim=True)) * (1 - white_kept)).exp()
