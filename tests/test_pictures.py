@@ -48,6 +48,11 @@ def test_retouch_repairs(flaw, gain):
     assert psnr(mct_nodes.load("retouch")(flaw(good)), good) > psnr(flaw(good), good) + gain
 
 
+def test_retouch_does_not_burn_out_a_lit_subject_in_dark_surroundings():
+    low_key = sample("portrait") ** 2.5 * 0.75
+    assert (mct_nodes.load("retouch")(low_key).amax(-1) > 0.98).float().mean() < 0.01
+
+
 @each_task
 def test_a_good_portrait_is_left_nearly_alone(task):
     assert psnr(mct_nodes.load(task)(sample("portrait")), sample("portrait")) > 27
