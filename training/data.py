@@ -52,7 +52,8 @@ def load_data(folder: Path, size: int, scratch: Path) -> Data:
     """Names each picture that cannot be used, and goes on without it."""
     examples, problems = find_examples(folder)
     # The run's own contact sheets are no training data, even if they lie among it.
-    examples = [example for example in examples if example[0].parent.resolve() != scratch.resolve()]
+    sheets = scratch.resolve()
+    examples = [example for example in examples if example[0].parent.resolve() != sheets]
     for problem in problems:
         tqdm.write(f"Skipped: {problem}")
     stored = 2 * size  # room to crop

@@ -18,7 +18,7 @@ def suitability(photos: Tensor) -> Tensor:
     """High for clear, detailed, daylit photos. One with haze of its own would teach the network to leave haze in."""
     small = reduced(photos, 32)
     ground = 1 - _natural_sky(photos)
-    darkest = -F.max_pool2d(F.adaptive_max_pool2d(-photos.amin(1, keepdim=True), 32), 3, 1, 1)
+    darkest = _dark_channel(photos, 32)
     cool = ramp(small[:, 2:] - small[:, :1], -0.08, 0)
     veiled = average(ground * cool * ramp(darkest, 0.12, 0.3)) / (average(ground) + 0.05)
     detail = ramp(average(texture(photos, 32) * ground) / (average(ground) + 0.05), 0.015, 0.1)
@@ -86,10 +86,15 @@ def _scatter(
 
 def _without_own_veil(photos: Tensor, amount: Tensor) -> Tensor:
     """With the shadows of each region brought nearer to black."""
-    darkest = -F.max_pool2d(F.adaptive_max_pool2d(-photos.amin(1, keepdim=True), 16), 3, 1, 1)
+    darkest = _dark_channel(photos, 16)
     veil = F.avg_pool2d(darkest.clamp(max=0.2), 3, 1, 1, count_include_pad=False) * amount
     veil = enlarged(veil, photos)
     return ((photos - veil) / (1 - veil)).clamp_(0, 1)
+
+
+def _dark_channel(photos: Tensor, cells: int) -> Tensor:
+    """On a grid: the darkest value of any channel in each cell and its neighbours."""
+    return -F.max_pool2d(F.adaptive_max_pool2d(-photos.amin(1, keepdim=True), cells), 3, 1, 1)
 
 
 def _airlight(dice: Dice, even: Tensor) -> Tensor:
