@@ -12,20 +12,33 @@ from tqdm import tqdm
 
 from .errors import InputError
 from .files import read_photo, write_photo
+from .fitting import DEFAULT_LOCALITY
 from .jobs import Job, plan
-from .model import Model, load
-from .slicing import check_strength
+from .makers import FIT, CurveMaker, curve_maker, guides
+from .slicing import check_strength, slice_curves
 
 MAX_PICTURES_AT_ONCE = 4  # codecs use one core each, but every picture in flight takes memory
 
 
 def parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="mct", description="Dehaze or retouch photos at their full size.")
-    parser.add_argument("model", metavar="MODEL", help="a task (dehaze, retouch) or a weights file")
-    parser.add_argument("inputs", metavar="INPUT", nargs="+", type=Path, help="pictures, or folders of them")
-    parser.add_argument("-o", "--output", required=True, help="a file for one picture, otherwise a folder")
-    parser.add_argument("--strength", type=float, default=1.0, metavar="S", help="from 0 to 2 (default: 1)")
-    parser.add_argument("--overwrite", action="store_true", help="replace outputs that exist")
+    parser = argparse.ArgumentParser(
+        prog="mct", description="Change the light and colour of photos at their full size."
+    )
+    add = parser.add_argument
+    add("model", metavar="MODEL", help=f"a task (dehaze, retouch, style), a weights file, or {FIT}")
+    add("inputs", metavar="INPUT", nargs="+", type=Path, help="pictures, or folders of them")
+    add("-o", "--output", required=True, help="a file for one picture, otherwise a folder")
+    add("--strength", type=float, default=1.0, metavar="S", help="from 0 to 2 (default: 1)")
+    add("--overwrite", action="store_true", help="replace outputs that exist")
+    add = parser.add_argument_group("style").add_argument
+    add("--reference", type=Path, metavar="FILE", help="the picture whose look to copy")
+    add = parser.add_argument_group(FIT).add_argument
+    add("--target", type=Path, metavar="PATH", help="an edit of the input at any size, or a folder of them by name")
+    add("--source", type=Path, metavar="FILE", help="the picture that the edit was made from (default: the input)")
+    add("--locality", type=float, metavar="L", help=f"0 is global, 1 very local (default: {DEFAULT_LOCALITY})")
+    add = parser.add_argument_group(f"style and {FIT}").add_argument
+    add("--mask", type=Path, metavar="FILE", help="white where the reference counts, or where to fit")
+    add("--invert-mask", action="store_true", help="black there instead")
     return parser
 
 
@@ -34,8 +47,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_intermixed_args(argv)
     try:
         check_strength(arguments.strength)
-        model = load(arguments.model)
-        jobs, problems = plan(arguments.inputs, arguments.output, arguments.overwrite)
+        make_curves = curve_maker(arguments, _report)
+        jobs, problems = plan(arguments.inputs, arguments.output, arguments.overwrite, guides(arguments))
     except (InputError, OSError) as error:
         _report(str(error))
         return 2
@@ -44,7 +57,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_PICTURES_AT_ONCE))
     try:
-        outcomes = pool.map(partial(_grade, model, arguments.strength), jobs)
+        outcomes = pool.map(partial(_grade, make_curves, arguments.strength), jobs)
         done = sum(tqdm(outcomes, total=len(jobs), unit="picture", leave=False, disable=None))
     except KeyboardInterrupt:
         return 130
@@ -55,10 +68,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 1 if failed else 0
 
 
-def _grade(model: Model, strength: float, job: Job) -> bool:
+def _grade(make_curves: CurveMaker, strength: float, job: Job) -> bool:
     try:
         photo = read_photo(job.source)
-        write_photo(job.output, model(photo.pixels, strength), like=photo)
+        write_photo(job.output, slice_curves(photo.pixels, make_curves(photo.pixels, job), strength), like=photo)
     except InputError as error:
         _report(str(error))
     except MemoryError:

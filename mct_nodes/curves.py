@@ -1,5 +1,6 @@
 """The one value that flows between things that make curves and things that use them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -7,6 +8,13 @@ import torch
 from torch import Tensor
 
 from .errors import InputError
+
+FRAME_MODES = ("auto", "separate", "locked")
+
+
+def check_frame_mode(frames: str) -> None:
+    if frames not in FRAME_MODES:
+        raise InputError(f"frames must be one of {', '.join(FRAME_MODES)}, not {frames!r}.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,11 +24,13 @@ class Curves:
     knots: [frames, rows, columns, input channel, knot, output channel]. The grid's corners lie on the picture's.
     guide: [frames, 3, 4], a matrix and an offset applied to a colour before it is looked up.
     tanh: the curves hold logits, and their sum s stands for (1 + tanh s) / 2.
+    fitted_to: the height and width of the picture that they were fitted to, if they were.
     """
 
     knots: Tensor
     guide: Tensor | None = None
     tanh: bool = False
+    fitted_to: tuple[int, int] | None = None
 
     def __post_init__(self) -> None:
         shape = list(self.knots.shape)
@@ -41,7 +51,18 @@ class Curves:
     def join(cls, parts: Sequence["Curves"]) -> "Curves":
         """The frames of several sets of curves of one kind, in order."""
         guides = [part.guide for part in parts if part.guide is not None]
-        return cls(torch.cat([part.knots for part in parts]), torch.cat(guides) if guides else None, parts[0].tanh)
+        knots = torch.cat([part.knots for part in parts])
+        return replace(parts[0], knots=knots, guide=torch.cat(guides) if guides else None)
+
+    @classmethod
+    def mix(cls, parts: Sequence["Curves"], shares: Sequence[float]) -> "Curves":
+        """A weighted mean of sets of curves of one shape."""
+
+        def mean(values: list[Tensor]) -> Tensor:
+            return torch.stack([share * value for share, value in zip(shares, values, strict=True)]).sum(0)
+
+        guides = [part.guide for part in parts if part.guide is not None]
+        return replace(parts[0], knots=mean([part.knots for part in parts]), guide=mean(guides) if guides else None)
 
     def __len__(self) -> int:
         return len(self.knots)
@@ -52,6 +73,14 @@ class Curves:
     @property
     def requires_grad(self) -> bool:
         return self.knots.requires_grad or (self.guide is not None and self.guide.requires_grad)
+
+    def suits(self, height: int, width: int) -> bool:
+        """False if they are local, and were fitted to a picture that cannot be a reduced copy of one this size."""
+        if self.fitted_to is None or self.knots.shape[1:3] == (1, 1):
+            return True
+        rows, columns = self.fitted_to
+        # Editors round each side to a multiple of 16.
+        return abs(math.log(rows * width / (columns * height))) <= min(8 / rows + 8 / columns, 0.08)
 
     def to(self, device: torch.device) -> "Curves":
         return replace(self, knots=self.knots.to(device))

@@ -13,19 +13,23 @@ from .files import PICTURE_SUFFIXES, SAVE_OPTIONS, find_pictures, save_options
 class Job(NamedTuple):
     source: Path
     output: Path
+    name: Path  # below the folder that it was found in
 
 
-def plan(inputs: Sequence[Path], output: str, overwrite: bool) -> tuple[list[Job], list[str]]:
-    """The jobs that are safe to do, and a message for each input that has none."""
+def plan(
+    inputs: Sequence[Path], output: str, overwrite: bool, guides: Sequence[Path] = ()
+) -> tuple[list[Job], list[str]]:
+    """The jobs that are safe to do, and a message for each input that has none. `guides` are never replaced."""
     jobs, problems = _destinations(inputs, output)
     sources = {_identity(job.source) for job in jobs}
+    protected = {_identity(path) for path in guides}
     claims = Counter(_identity(job.output) for job in jobs)
     safe = []
     for job in jobs:
         identity = _identity(job.output)
         if claims[identity] > 1:
             problems.append(f"{job.source} and another input would both become {job.output}. Rename one.")
-        elif identity in sources and identity != _identity(job.source):
+        elif identity in protected or (identity in sources and identity != _identity(job.source)):
             problems.append(f"{job.source} would replace the input {job.output}. Choose another output.")
         elif os.path.lexists(job.output) and not overwrite:
             problems.append(f"{job.output} exists already. Choose another output, or add --overwrite.")
@@ -39,7 +43,7 @@ def _destinations(inputs: Sequence[Path], output: str) -> tuple[list[Job], list[
     is_folder = target.is_dir() or output.endswith(("/", os.sep))
     if not is_folder and len(inputs) == 1 and inputs[0].is_file() and target.suffix:
         save_options(target)
-        return [Job(inputs[0], target)], []
+        return [Job(inputs[0], target, Path(inputs[0].name))], []
     if not is_folder and (target.exists() or target.suffix.lower() in PICTURE_SUFFIXES):
         if missing := [path for path in inputs if not path.exists()]:
             raise InputError(f"{missing[0]} does not exist.")
@@ -54,7 +58,7 @@ def _destinations(inputs: Sequence[Path], output: str) -> tuple[list[Job], list[
             continue
         for source, name in found.items():
             writable = name if name.suffix.lower() in SAVE_OPTIONS else name.with_suffix(".png")
-            jobs.setdefault(source.absolute(), Job(source, target / writable))
+            jobs.setdefault(source.absolute(), Job(source, target / writable, name))
     return list(jobs.values()), problems
 
 

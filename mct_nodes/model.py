@@ -7,16 +7,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .backbones import Backbone
-from .chunks import Progress, in_chunks
-from .curves import Curves
+from .backbones import Backbone, StyleBackbone
+from .chunks import Progress, in_chunks, items_for
+from .curves import Curves, check_frame_mode
 from .downsampling import downsample, nearest_multiple, resize
 from .errors import InputError
 from .slicing import slice_curves
+from .style import Style
 from .tensors import checked_image
 from .weights import find_weights, load_weights
 
-FRAME_MODES = ("auto", "separate", "locked")
 MAX_KEPT_SIDE = 2048
 WORKING_VALUES_PER_PIXEL = 64  # roughly what a network holds at once, for sizing chunks
 
@@ -30,10 +30,19 @@ class Model:
     description: dict[str, Any]
 
     def __call__(
-        self, image: Tensor, strength: float = 1.0, mask: Tensor | None = None, frames: str = "auto"
+        self,
+        image: Tensor,
+        strength: float = 1.0,
+        mask: Tensor | None = None,
+        frames: str = "auto",
+        style: Style | None = None,
     ) -> Tensor:
         """The whole graph: downsample, predict and slice."""
-        return slice_curves(image, self.predict(downsample(image), frames), strength, mask)
+        return slice_curves(image, self.predict(downsample(image), frames, style=style), strength, mask)
+
+    @property
+    def takes_style(self) -> bool:
+        return isinstance(self.network, StyleBackbone)
 
     def to(self, device: torch.device | str) -> "Model":
         self.network.to(device)
@@ -44,26 +53,48 @@ class Model:
         image: Tensor,
         frames: str = "auto",
         keep_size: bool = False,
-        style: object = None,
+        style: Style | None = None,
         *,
         progress: Progress | None = None,
     ) -> Curves:
         """Curves for the image, on the image's device. It is resized to the size of training unless `keep_size`."""
         image = checked_image(image)
-        if frames not in FRAME_MODES:
-            raise InputError(f"frames must be one of {', '.join(FRAME_MODES)}, not {frames!r}.")
-        if style is not None:
-            raise InputError(f"{self.name} takes no reference: disconnect the style input.")
-        height, width = self._kept_size(image) if keep_size else (self.network.size, self.network.size)
+        check_frame_mode(frames)
+        self._check_style(style)
+        if style is not None and len(image) == 1:
+            image = image.expand(len(style), -1, -1, -1)
+        size = self.network.size
+        height, width = self._kept_size(image) if keep_size and self.network.grid_follows_size else (size, size)
         device = next(self.network.parameters()).device
+
+        def against(small: Tensor, references: Tensor, chunk: slice) -> Curves:
+            # A reference that the whole chunk shares is read once.
+            chosen = (
+                references[-1:] if chunk.start >= len(references) - 1 else references[items_for(chunk, len(references))]
+            )
+            chosen = resize(chosen, size, size).to(device)
+            curves: Curves = self.network(small, chosen[..., :3], chosen[..., 3])
+            return curves
 
         def predict_chunk(chunk: slice) -> Curves:
             small = resize(image[chunk], height, width)[..., :3].to(device)
-            curves: Curves = self.network(small)
+            if style is None:
+                curves: Curves = self.network(small)
+            else:
+                pictures, shares = zip(*style.references, strict=True)
+                curves = Curves.mix([against(small, each, chunk) for each in pictures], shares)
             return curves.to(image.device)
 
         curves = Curves.join(in_chunks(predict_chunk, len(image), height * width * WORKING_VALUES_PER_PIXEL, progress))
         return curves.averaged() if frames == "locked" else curves
+
+    def _check_style(self, style: object) -> None:
+        if style is None and self.takes_style:
+            raise InputError(f"{self.name} needs a reference: connect Style Reference to the style input.")
+        if style is not None and not self.takes_style:
+            raise InputError(f"{self.name} takes no reference: disconnect the style input, or choose a style model.")
+        if style is not None and not isinstance(style, Style):
+            raise InputError(f"A style comes from Style Reference or style_reference(), not a {type(style).__name__}.")
 
     def _kept_size(self, image: Tensor) -> tuple[int, int]:
         _, height, width, _ = image.shape

@@ -49,6 +49,15 @@ def selects_nothing(mask: Tensor, invert: bool) -> bool:
     return all(frame.amin() >= 1 if invert else frame.amax() <= 0 for frame in frames)
 
 
+def require_selection(masks: Tensor, invert: bool, purpose: str) -> None:
+    for index, mask in enumerate(masks):
+        if selects_nothing(mask, invert):
+            where = f" in frame {index + 1}" if len(masks) > 1 else ""
+            raise InputError(
+                f"The {purpose} mask selects nothing{where}. Paint it, disconnect it, or switch invert_mask."
+            )
+
+
 def to_float(samples: Tensor) -> Tensor:
     white = INTEGER_WHITE.get(samples.dtype)
     return samples.float() / white if white else samples.float()

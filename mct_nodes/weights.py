@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from .backbones import BACKBONES, Backbone
+from .backbones import Backbone, backbones_for
 from .errors import InputError
 from .storage import load_tensors, save_tensors
 
@@ -35,7 +35,7 @@ def find_weights(name: str | Path) -> Path:
 
 
 def save_weights(path: Path, network: Backbone, description: Mapping[str, Any]) -> None:
-    backbone = next(name for name, kind in BACKBONES.items() if type(network) is kind)
+    backbone = next(name for name, kind in backbones_for(description.get("task")).items() if type(network) is kind)
     tensors = {name: tensor.half() for name, tensor in network.state_dict().items()}
     save_tensors(path, "weights", tensors, {"backbone": backbone, "settings": network.settings, **description})
 
@@ -43,12 +43,12 @@ def save_weights(path: Path, network: Backbone, description: Mapping[str, Any]) 
 def load_weights(path: Path) -> tuple[Backbone, dict[str, Any]]:
     """The network, in float32, and the file's description of itself."""
     tensors, description = load_tensors(path, "weights")
-    backbone = str(description.get("backbone"))
-    if backbone not in BACKBONES:
+    backbone, known = str(description.get("backbone")), backbones_for(description.get("task"))
+    if backbone not in known:
         raise InputError(f"{path} needs the backbone {backbone!r}, which this release lacks. Update ComfyUI-MCT.")
     try:
         with torch.random.fork_rng(devices=[]):  # building a network must not move the caller's seed
-            network = BACKBONES[backbone](**description["settings"])
+            network = known[backbone](**description["settings"])
         network.load_state_dict(tensors)
     except InputError as error:
         raise InputError(f"{path} has impossible settings. {error}") from error

@@ -36,12 +36,16 @@ class Data:
 
     def crops(self, indices: Tensor, size: int, generator: torch.Generator) -> Tensor:
         """A random crop of each example, mirrored at random: [examples, sides, size, size, 3]."""
+        draws = torch.rand(len(indices), 5, generator=generator).double()
+        draws[:, :2] = 1 - 0.5 * draws[:, :2] ** 2
+        return self.cut(indices, draws, size)
+
+    def cut(self, indices: Tensor, windows: Tensor, size: int) -> Tensor:
+        """A window is five shares: its height and width, how far down and across it lies, and (below 0.5) a mirror."""
         stored = self.pictures.shape[2]
         crops = []
-        for index, (tall, wide, down, across, mirror) in zip(
-            indices.tolist(), torch.rand(len(indices), 5, generator=generator).tolist(), strict=True
-        ):
-            height, width = (round(stored * (1 - 0.5 * share**2)) for share in (tall, wide))
+        for index, (tall, wide, down, across, mirror) in zip(indices.tolist(), windows.tolist(), strict=True):
+            height, width = round(stored * tall), round(stored * wide)
             top, left = round((stored - height) * down), round((stored - width) * across)
             crop = resize(self.pictures[index, :, top : top + height, left : left + width], size, size)
             crops.append(crop.flip(2) if mirror < 0.5 else crop)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from mct_nodes.backbones import Backbone
 from mct_nodes.backbones.lite import Lite
+from mct_nodes.backbones.lite_style import LiteStyle
 from mct_nodes.backbones.mobilenet import MobileNet
 from mct_nodes.weights import load_weights, shipped
 
@@ -16,7 +17,7 @@ BATCH_NORM_EPSILON = 1e-5
 
 def start_encoder(network: Backbone) -> None:
     """Every shipped lite model carries the encoder unchanged, so it is downloaded only if there is none."""
-    if not isinstance(network, Lite):
+    if not isinstance(network, Lite | LiteStyle):
         return
     for path in shipped().values():
         if isinstance(trained := load_weights(path)[0], Lite):

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -17,6 +17,7 @@ from tqdm import tqdm
 from mct_nodes import InputError
 from mct_nodes.backbones import Backbone
 
+from .data import Data
 from .review import review
 from .state import State, Tally
 
@@ -29,12 +30,22 @@ MAX_GRADIENT_NORM = 0.5
 MAX_BAD_STEPS = 10
 
 
+class Setting(NamedTuple):
+    """What a scheme is built from."""
+
+    data: Data
+    size: int
+    batch_size: int
+    device: torch.device
+    folder: Path  # files named *.cache in it are kept until the run ends
+
+
 class Scheme(Protocol):
     def loss(self, network: Backbone, generator: torch.Generator) -> Tensor:
         """One step's loss. All its chance comes from `generator`, which is what makes resuming exact."""
 
-    def examples(self, network: Backbone) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        """Held-out batches of (input, result, target)."""
+    def examples(self, network: Backbone) -> Iterator[tuple[Tensor, ...]]:
+        """Held-out batches of (input, any reference, result, target)."""
 
 
 @dataclass(frozen=True)

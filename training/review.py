@@ -19,14 +19,14 @@ def psnr(result: Tensor, target: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def review(examples: Iterable[tuple[Tensor, Tensor, Tensor]], sheet: Path) -> tuple[float, float]:
-    """The mean PSNR of the results and of the untouched inputs. The sheet shows input, result and target."""
+def review(examples: Iterable[tuple[Tensor, ...]], sheet: Path) -> tuple[float, float]:
+    """The mean PSNR of the results and of the untouched inputs. The sheet shows each example whole."""
     scores: list[Tensor] = []
     strips: list[Tensor] = []
-    for source, result, target in examples:
+    for source, *shown, result, target in examples:
         scores.append(torch.stack([psnr(result, target), psnr(source, target)]))
         if len(strips) < SHEET_EXAMPLES:
-            strips += torch.cat([source, result, target], 2).cpu()[: SHEET_EXAMPLES - len(strips)].unbind()
+            strips += torch.cat([source, *shown, result, target], 2).cpu()[: SHEET_EXAMPLES - len(strips)].unbind()
     columns = min(SHEET_COLUMNS, len(strips))
     strips += [torch.zeros_like(strips[0])] * (-len(strips) % columns)
     rows = [torch.cat(strips[first : first + columns], 1) for first in range(0, len(strips), columns)]

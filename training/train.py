@@ -10,13 +10,12 @@ from typing import Any, TypeVar
 import torch
 
 from mct_nodes import InputError
-from mct_nodes.backbones import BACKBONES, Backbone
+from mct_nodes.backbones import BACKBONES, STYLE_BACKBONES, Backbone, backbones_for
 from mct_nodes.weights import SUFFIX, find_weights, load_weights, save_weights
 
 from .data import load_data
 from .imagenet import start_encoder
-from .loop import CHECKPOINT, Schedule, train
-from .paired import Paired
+from .loop import CHECKPOINT, Schedule, Setting, train
 from .recipes import RECIPES
 from .state import State
 
@@ -39,14 +38,14 @@ def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m training.train", description="Train MCT weights.")
     add = parser.add_argument
     add("--task", required=True, choices=RECIPES)
-    add("--backbone", default="lite", choices=BACKBONES)
+    add("--backbone", default="lite", choices=BACKBONES | STYLE_BACKBONES)
     add("--data", required=True, type=Path, metavar="DIR", help="plain photos, or input/ and target/ folders")
     add("--out", required=True, type=Path, metavar="FILE", help=f"NAME{SUFFIX}; checkpoint and sheets go to NAME.run")
     budget = parser.add_mutually_exclusive_group().add_argument
     budget("--steps", type=_within(int, 1), metavar="N")
     budget("--minutes", type=_within(float, 0.001), metavar="M", help=f"default: {DEFAULT_MINUTES:g}")
     add("--size", type=int, metavar="PX", help="what the network sees (lite: 128)")
-    add("--batch-size", type=_within(int, 1), default=32, metavar="N", help="default: %(default)s")
+    add("--batch-size", type=_within(int, 1), metavar="N", help="default: 32, and 16 for style")
     add("--learning-rate", type=_within(float, 1e-9), default=3e-3, metavar="RATE", help="default: %(default)s")
     add("--seed", type=_within(int, 0, 2**32), default=0, metavar="N")
     add("--start-from", metavar="MODEL", help="a task or a weights file to go on from")
@@ -78,10 +77,12 @@ def _run(arguments: argparse.Namespace) -> int:
     network = _starting_network(arguments).to(device)
     folder = out.with_suffix(".run")
     data = load_data(arguments.data, network.size, folder)
-    scheme = Paired(data, RECIPES[arguments.task], network.size, arguments.batch_size, device)
+    recipe = RECIPES[arguments.task]
+    batch_size = arguments.batch_size or recipe.batch_size
+    scheme = recipe.scheme(Setting(data, network.size, batch_size, device, folder))
 
     settings = {
-        "batch_size": arguments.batch_size,
+        "batch_size": batch_size,
         "seed": arguments.seed,
         "start_from": arguments.start_from and Path(arguments.start_from).name,
     }
@@ -108,13 +109,15 @@ def _run(arguments: argparse.Namespace) -> int:
         "scores": {"validation_psnr": round(tally.best_psnr, 2), "untouched_psnr": round(tally.untouched_psnr, 2)},
     }
     save_weights(out, state.best, description)
-    (folder / CHECKPOINT).unlink(missing_ok=True)
+    del scheme  # Windows cannot remove a file that is still mapped
+    for path in (folder / CHECKPOINT, *folder.glob("*.cache")):
+        path.unlink(missing_ok=True)
     print(f"Wrote {out}, from step {tally.best_step}. Look at the contact sheets in {folder}.")
     return 0
 
 
 def _starting_network(arguments: argparse.Namespace) -> Backbone:
-    kind = BACKBONES[arguments.backbone]
+    kind = backbones_for(arguments.task)[arguments.backbone]
     size = {} if arguments.size is None else {"size": arguments.size}
     if not arguments.start_from:
         network = kind(**size)
@@ -122,7 +125,10 @@ def _starting_network(arguments: argparse.Namespace) -> Backbone:
         return network
     start, description = load_weights(find_weights(arguments.start_from))
     if type(start) is not kind:
-        raise InputError(f"{arguments.start_from} is a {description['backbone']} model, not {arguments.backbone}.")
+        raise InputError(
+            f"{arguments.start_from} is a {description.get('task')}-{description['backbone']} model, "
+            f"and has another network than {arguments.task}-{arguments.backbone}."
+        )
     network = kind(**start.settings | size)
     network.load_state_dict(start.state_dict())
     return network

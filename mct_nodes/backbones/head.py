@@ -6,10 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..colour import LUMA
 from ..curves import Curves
 from ..errors import InputError
 
-LUMA = (0.299, 0.587, 0.114)
 SHARED_WAVES, CHANNEL_WAVES = 8, 3
 # Colour terms move slowly, so that the head finds brightness and contrast first and tints only on good evidence.
 COLOUR_PACE = 0.25

@@ -8,6 +8,7 @@ CELL = 8
 LEVELS = (0, 0.01, 0.04, 0.12, 0.3, 0.5, 0.7, 0.88, 0.96, 0.99, 1)
 CELL_FEATURES = 30
 SCENE_FEATURES = 24 * len(LEVELS)
+FLAT = 0.5 / 255
 
 
 def measure(image: Tensor) -> tuple[Tensor, Tensor]:
@@ -41,6 +42,20 @@ def measure(image: Tensor) -> tuple[Tensor, Tensor]:
         quantiles[:, 9:] * 4 - 1,
     ]
     return torch.cat(cells, 1).movedim(1, -1), torch.cat(scene, 1).flatten(1)
+
+
+def at_one_contrast(image: Tensor) -> Tensor:
+    """[frames, height, width, 3] as planes for the encoder, which then sees as well in fog or darkness."""
+    centred = image - image.mean((1, 2, 3), keepdim=True)
+    spread = (centred.square().mean((1, 2, 3), keepdim=True) + 1e-3).sqrt()
+    return (centred / spread).movedim(-1, 1)
+
+
+def variety(image: Tensor) -> Tensor:
+    """1 for a picture, 0 for a frame of one colour. That, as at the end of a fade, must stay as it is."""
+    sparse = image[:, ::4, ::4]
+    spread = (sparse - sparse[:, :1, :1]).square().mean((1, 2, 3), keepdim=True)
+    return spread / (spread + FLAT**2)
 
 
 def _cell_mean(image: Tensor) -> Tensor:

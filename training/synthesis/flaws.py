@@ -35,7 +35,7 @@ def synthesise(photos: Tensor, dice: Dice) -> tuple[Tensor, Tensor]:
     wanted = _capped(polished, 1 - dice.uniform(-0.05, 0.15).relu() * raw)
 
     flawed = _backlit(_tinted(wanted, dice, dark, raw), dice, dice.chance(0.08 + 0.14 * rendered))
-    flawed = torch.lerp(flawed, _undeveloped(flawed, dice), raw)
+    flawed = torch.lerp(flawed, undeveloped(flawed, dice), raw)
     # Overexposure runs into the camera's shoulder, so white stays white and is never to be made grey.
     flawed = brighten(flawed, (dice.normal(0.45) * dice.chance(0.5) * rendered).exp())
 
@@ -121,7 +121,7 @@ def _tinted(photos: Tensor, dice: Dice, dark: Tensor, raw: Tensor) -> Tensor:
     )
 
 
-def _undeveloped(photos: Tensor, dice: Dice) -> Tensor:
+def undeveloped(photos: Tensor, dice: Dice) -> Tensor:
     """A plain raw rendering: without the S-curve, the deep blacks and the saturation of a finished photo."""
     flat = photos + torch.sin(2 * torch.pi * photos) * dice.uniform(0.02, 0.07)
     flat = flat + ramp(photos, 0.7, 1).square() * dice.uniform(0, 0.25)

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mct_nodes.backbones.head import LUMA
+from mct_nodes.colour import LUMA
 
 
 def luma(photos: Tensor) -> Tensor:

@@ -1,0 +1,122 @@
+"""Colour matching in closed form. Each step changes nothing where its two sides agree.
+
+A cell's colours are summed up by their moments: the mean of f f' for f = (1, Y, Cb, Cr, mid-tone).
+A change to a cell has seven terms: a shift of Y, Cb and Cr; the extra gain of Y, and of colour; the tint that comes
+with brightness, in Cb and Cr.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..colour import to_rgb, to_ycc
+
+FEATURES, CHANGE_TERMS = 5, 7
+TONE_FLOOR, COLOUR_FLOOR = 0.03, 0.003  # spreads below these are noise, and are not stretched
+MAX_GAIN, MIN_TONE_GAIN = 2.0, 0.25
+
+
+def quantiles(values: Tensor, weights: Tensor, count: int) -> Tensor:
+    """The means of `count` equal shares of the weight, from the lowest values to the highest: [frames, count]."""
+    values, order = values.sort()
+    weights = weights.gather(1, order) / weights.sum(1, keepdim=True)
+    shares, sums = weights.cumsum(1), (weights * values).cumsum(1)
+    edges = torch.linspace(0, 1, count + 1, device=values.device).repeat(len(values), 1)
+    at = torch.searchsorted(shares.detach(), edges).clamp(max=values.shape[1] - 1)
+    return (sums.gather(1, at) - (shares.gather(1, at) - edges) * values.gather(1, at)).diff() * count
+
+
+def hats(values: Tensor, knots: int) -> Tensor:
+    """How much each knot counts for each value from 0 to 1: [..., knots]."""
+    below, share = _between(values[..., None], knots)
+    return values.new_zeros(*values.shape, knots).scatter_(-1, below, 1 - share).scatter_(-1, below + 1, share)
+
+
+def through(curves: Tensor, values: Tensor) -> Tensor:
+    """Each frame's values through its curve, [frames, knots]."""
+    below, share = _between(values.flatten(1), curves.shape[1])
+    return torch.addcmul(curves.gather(1, below), curves.diff().gather(1, below), share).view_as(values)
+
+
+def _between(values: Tensor, knots: int) -> tuple[Tensor, Tensor]:
+    position = values * (knots - 1)
+    below = position.long().clamp(0, knots - 2)
+    return below, position - below
+
+
+def tone_curve(given: Tensor, wanted: Tensor, knots: int, stiffness: Tensor) -> Tensor:
+    """A smooth curve that takes each given level near its wanted one, and leans towards keeping black and white."""
+    basis, identity = hats(given, knots), torch.eye(knots, device=given.device)
+    bends, ends = identity.diff(n=2, dim=0), identity[[0, -1]]
+    normal = basis.mT @ basis + stiffness[..., None] * (bends.T @ bends) + 0.15 * ends.T @ ends
+    change = torch.linalg.solve(normal, basis.mT @ (wanted - given)[..., None])[..., 0]
+    return change + torch.linspace(0, 1, knots, device=given.device)
+
+
+def features(colours: Tensor) -> Tensor:
+    """Each is a sum over the three channels, so any linear map of them is a set of curves."""
+    mid_tone = (colours * (1 - colours)).mean(-1, keepdim=True)
+    return torch.cat([torch.ones_like(mid_tone), to_ycc(colours), mid_tone], -1)
+
+
+def features_of_knots(tones: Tensor) -> Tensor:
+    """Each channel's part in the features, at each of the values [..., knots]: [..., 3 * knots, FEATURES]."""
+    alone = tones[..., None, :, None] * torch.eye(3, device=tones.device)[:, None]
+    return features(alone).flatten(-3, -2) * tones.new_tensor([1 / 3, 1, 1, 1, 1])
+
+
+def moments(colours: Tensor, weights: Tensor | None = None) -> Tensor:
+    """[..., 5, 5] of colours [..., pixels, 3]."""
+    found = features(colours)
+    if weights is None:
+        return found.mT @ found / found.shape[-2]
+    return found.mT @ (found * (weights / weights.sum(-1, keepdim=True))[..., None])
+
+
+def spreads(moments: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The mean colour, the spread of Y, the tint that comes with Y, and the spread of colour besides that tint."""
+    mean = moments[..., 0, 1:4]
+    covariance = moments[..., 1:4, 1:4] - mean[..., None] * mean[..., None, :]
+    tone_variance = covariance[..., 0, :1] + TONE_FLOOR**2
+    tint = covariance[..., 0, 1:] / tone_variance
+    colour_variance = covariance.diagonal(0, -2, -1)[..., 1:] - tint.square() * tone_variance
+    return mean, tone_variance.sqrt(), tint, (colour_variance.sum(-1, keepdim=True).relu() + COLOUR_FLOOR**2).sqrt()
+
+
+def change_between(given: Tensor, wanted: Tensor, centre: Tensor) -> Tensor:
+    """The change that gives one set of moments the other's, for a cell whose own mean colour is `centre`."""
+    (mean, tone, tint, colour), (new_mean, new_tone, new_tint, new_colour) = spreads(given), spreads(wanted)
+    tone_gain, colour_gain = (new_tone / tone).clamp(max=MAX_GAIN), (new_colour / colour).clamp(max=MAX_GAIN)
+    slopes = torch.cat([tone_gain - 1, colour_gain - 1, new_tint * tone_gain - tint * colour_gain], -1)
+    return torch.cat([new_mean - mean + _sloped(centre - mean, slopes), slopes], -1)
+
+
+def _sloped(away: Tensor, slopes: Tensor) -> Tensor:
+    """What a change's gains and tint do to a colour that lies `away` from its centre."""
+    tone, colour = away[..., :1], away[..., 1:]
+    return torch.cat([tone * slopes[..., :1], colour * slopes[..., 1:2] + tone * slopes[..., 2:]], -1)
+
+
+def blend(moments: Tensor, changes: Tensor, windows: Tensor, noise: Tensor) -> Tensor:
+    """For each window of weights over the cells, the linear map [5, 3] of features that best makes their changes.
+
+    This is what keeps edges clean. Where a window holds sky and land, the map tells them apart by their colours.
+    """
+    slopes = changes[..., None, 3:]
+    offset = changes[..., None, :3] - _sloped(moments[..., :1, 1:4], slopes)
+    maps = torch.cat([offset, _sloped(torch.eye(4, 3, device=changes.device), slopes)], -2)
+    moments = moments + F.pad(noise.square(), (1, 0)).diag()
+    sums = (windows @ torch.cat([moments, moments @ maps], -1).flatten(2)).unflatten(2, (5, 8))
+    maps = torch.linalg.solve(sums[..., :5], sums[..., 5:])
+    # Brightness must keep rising: it has no mid-tone term, and a floor under its gain. Its mean is kept.
+    excess = torch.stack([(maps[..., 1, 0] + 1 - MIN_TONE_GAIN).clamp(max=0), maps[..., 4, 0]], -1)
+    made_up = (excess * sums[..., 0, [1, 4]]).sum(-1) / sums[..., 0, 0]
+    none = torch.zeros_like(made_up)
+    return maps + F.pad(torch.stack([made_up, -excess[..., 0], none, none, -excess[..., 1]], -1)[..., None], (0, 2))
+
+
+def as_knots(tones: Tensor, maps: Tensor, colourfulness: Tensor) -> Tensor:
+    """The knots for a tone curve [frames, knots], then maps [frames, rows, columns, 5, 3], then a gain on colour."""
+    maps = maps + torch.eye(5, device=tones.device)[:, 1:4]
+    maps = to_rgb(maps * F.pad(colourfulness.expand(-1, 2), (1, 0), value=1)[:, None, None, None])
+    return (features_of_knots(tones)[:, None, None] @ maps).unflatten(3, (3, -1))

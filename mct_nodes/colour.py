@@ -1,0 +1,17 @@
+"""Brightness and colour differences (YCbCr, Rec. 601) of display-referred RGB."""
+
+import torch
+from torch import Tensor
+
+LUMA = (0.299, 0.587, 0.114)
+with torch.inference_mode(False):
+    _TO_YCC = torch.tensor([LUMA, (-0.168736, -0.331264, 0.5), (0.5, -0.418688, -0.081312)], device="cpu").T
+    _TO_RGB = torch.tensor([(1, 1, 1), (0, -0.344136, 1.772), (1.402, -0.714136, 0)], device="cpu")
+
+
+def to_ycc(rgb: Tensor) -> Tensor:
+    return rgb @ _TO_YCC.to(rgb)
+
+
+def to_rgb(ycc: Tensor) -> Tensor:
+    return ycc @ _TO_RGB.to(ycc)

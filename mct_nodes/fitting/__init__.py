@@ -1,0 +1,77 @@
+"""Solves for the curves that turn one picture into another."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..chunks import CHUNK_VALUES, Progress, in_chunks
+from ..curves import Curves, check_frame_mode
+from ..errors import InputError
+from ..tensors import allocate, checked_image, checked_mask, require_selection
+from . import frame
+from .pair import prepare
+
+DEFAULT_LOCALITY = 0.7
+
+
+class Fit(NamedTuple):
+    curves: Curves
+    missed: Tensor  # [frames, height, width] like the source: 1 where the curves do not give the target
+    unrelated: list[int]  # the frames whose two pictures do not show the same thing
+
+    @property
+    def advice(self) -> str | None:
+        if not self.unrelated:
+            return None
+        some = f" in {len(self.unrelated)} of {len(self.missed)} frames" if len(self.missed) > 1 else ""
+        return f"The source and the target are not the same picture{some}, so only their overall colour was matched."
+
+
+@torch.no_grad()
+def fit_curves(
+    source: Tensor,
+    target: Tensor,
+    locality: float = DEFAULT_LOCALITY,
+    mask: Tensor | None = None,
+    invert_mask: bool = False,
+    frames: str = "auto",
+    *,
+    progress: Progress | None = None,
+) -> Fit:
+    """Curves that give the source the target's light and colour, judged where the mask is white.
+
+    The two may differ in size and framing. `locality` goes from 0, one grade for the picture, to 1, very local light.
+    """
+    source, target = checked_image(source), checked_image(target)
+    masks = None if mask is None else checked_mask(mask)
+    check_frame_mode(frames)
+    check_locality(locality)
+    if masks is not None:
+        require_selection(masks, invert_mask, "fit")
+    count = len(source) if len(source) > 1 else max(len(target), 1 if masks is None else len(masks))
+    missed = allocate((count, *source.shape[1:3]), torch.float32, source.device)
+    unrelated: list[int] = []
+    pool = frame.Pool(count)
+
+    def fit_frame(chunk: slice) -> Curves:
+        def item(batch: Tensor) -> Tensor:
+            return batch[min(chunk.start, len(batch) - 1)][None]
+
+        evidence = frame.weigh(prepare(item(source), item(target), None if masks is None else item(masks), invert_mask))
+        if evidence.unrelated:
+            unrelated.append(chunk.start)
+        if frames == "locked":
+            pool.add(evidence)
+        curves, small_map = frame.fit(evidence, 0 if frames == "locked" else locality)
+        missed[chunk] = torch.nn.functional.interpolate(small_map[None], source.shape[1:3], mode="bilinear")[0]
+        return curves
+
+    each = in_chunks(fit_frame, count, CHUNK_VALUES, progress)
+    curves = pool.curves() if frames == "locked" else Curves.join(each)
+    return Fit(Curves(curves.knots.to(source.device), fitted_to=(source.shape[1], source.shape[2])), missed, unrelated)
+
+
+def check_locality(locality: float) -> None:
+    if not 0 <= locality <= 1:
+        raise InputError(f"Locality must be from 0 to 1, not {locality}.")

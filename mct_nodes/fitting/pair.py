@@ -1,0 +1,53 @@
+"""Brings a source and its target to one small size and one frame."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..downsampling import resize
+from ..tensors import fitted_mask, unit
+from . import align
+from .planes import Size, blurred, scaled, size_of, within
+
+WORKING_PIXELS = 224**2
+
+
+class Pair(NamedTuple):
+    source: Tensor  # [3, height, width]
+    target: Tensor
+    covered: Tensor  # [1, height, width], 1 where both have pixels
+    weights: Tensor  # and where the mask selects them, too
+
+
+def prepare(source: Tensor, target: Tensor, mask: Tensor | None, invert_mask: bool) -> Pair:
+    """From one frame of each, [1, height, width, channels], and a mask [1, height, width] of any size."""
+    pixels = min(WORKING_PIXELS, *(1.5 * side.shape[1] * side.shape[2] for side in (source, target)))
+    same_size = source.shape[1:3] == target.shape[1:3]
+    source, target = (_planes(side, within((side.shape[1], side.shape[2]), pixels)) for side in (source, target))
+    size = size_of(source)
+    selected = torch.ones(1, *size)
+    if mask is not None:
+        selected = _planes(fitted_mask(mask, mask.shape[1], mask.shape[2], invert_mask)[..., None], size)
+    # A pixel on the mask's edge is partly what the mask leaves out.
+    selected = (selected / selected.max().clamp(min=1e-12)) ** 4
+
+    placement = align.placement(source[:3], target[:3], selected)
+    covered = torch.ones(1, *size)
+    if placement is not None or not same_size:
+        moved, inside = align.placed(
+            target, torch.eye(2, 3)[None] if placement is None else placement[None], size, "bicubic"
+        )
+        # Resampling softens the target. Unless the source is as soft, the curves would lose contrast.
+        source, target = blurred(source, 0.6), unit(blurred(moved[0], 0.55))
+        covered = covered if placement is None else inside[0]
+    for alpha in (*source[3:], *target[3:]):
+        covered = covered * alpha**4
+    return Pair(unit(source[:3]), target[:3], covered, covered * selected)
+
+
+def _planes(image: Tensor, size: Size) -> Tensor:
+    # Area averages do most of the way quickly, but their whole-pixel windows would jitter at the last.
+    height, width = (min(given, 3 * wanted) for given, wanted in zip(image.shape[1:3], size, strict=True))
+    reduced = resize(image.expand(-1, -1, -1, max(3, image.shape[3])), height, width).cpu()[0, ..., : image.shape[3]]
+    return scaled(reduced.movedim(-1, 0), size).contiguous()

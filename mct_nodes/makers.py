@@ -1,0 +1,106 @@
+"""Turns the command line's options into a function that makes each picture's curves."""
+
+from argparse import Namespace
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+
+from torch import Tensor
+
+from .curves import Curves
+from .downsampling import downsample
+from .errors import InputError
+from .files import find_pictures, read_photo
+from .fitting import DEFAULT_LOCALITY, check_locality, fit_curves
+from .jobs import Job
+from .model import load
+from .style import style_reference
+from .tensors import selects_nothing, to_float
+
+FIT = "fit"
+CurveMaker = Callable[[Tensor, Job], Curves]
+
+
+def curve_maker(arguments: Namespace, report: Callable[[str], None]) -> CurveMaker:
+    if arguments.invert_mask and not arguments.mask:
+        raise InputError("--invert-mask needs a --mask.")
+    return _fitter(arguments, report) if arguments.model == FIT else _predictor(arguments)
+
+
+def guides(arguments: Namespace) -> list[Path]:
+    """The pictures that the options name."""
+    named = [path for path in (arguments.reference, arguments.target, arguments.source, arguments.mask) if path]
+    return [picture for path in named for picture in (find_pictures(path) if path.is_dir() else [path])]
+
+
+def _predictor(arguments: Namespace) -> CurveMaker:
+    model, style = load(arguments.model), None
+    _refuse(arguments, "target", "source", "locality", *(() if model.takes_style else ("reference", "mask")))
+    if model.takes_style:
+        if not arguments.reference:
+            raise InputError(f"{model.name} needs a reference: add --reference and the picture whose look to copy.")
+        style = style_reference(read_photo(arguments.reference).pixels, _mask(arguments), arguments.invert_mask)
+    return lambda pixels, _: model.predict(downsample(pixels), style=style)
+
+
+def _fitter(arguments: Namespace, report: Callable[[str], None]) -> CurveMaker:
+    _refuse(arguments, "reference")
+    if not arguments.target:
+        raise InputError(f"{FIT} needs --target and the edited picture.")
+    locality = DEFAULT_LOCALITY if arguments.locality is None else arguments.locality
+    check_locality(locality)
+    mask = _mask(arguments)
+
+    def fit(source: Tensor, target: Tensor, name: Path) -> Curves:
+        found = fit_curves(source, target, locality, mask, arguments.invert_mask)
+        if found.advice:
+            report(f"{name}: {found.advice} To copy another picture's look, use `mct style` with --reference.")
+        return found.curves
+
+    if arguments.target.is_dir():
+        if arguments.source:
+            raise InputError("With --source, --target must be one picture, not a folder.")
+        edit_of = _edit_finder(arguments.target)
+        return lambda pixels, job: fit(pixels, read_photo(edit_of(job)).pixels, job.source)
+    target = read_photo(arguments.target).pixels
+    if not arguments.source:
+        return lambda pixels, job: fit(pixels, target, job.source)
+    curves = fit(read_photo(arguments.source).pixels, target, arguments.source)
+
+    def shared(pixels: Tensor, job: Job) -> Curves:
+        if not curves.suits(pixels.shape[1], pixels.shape[2]):
+            report(f"{job.source} has another shape than --source, which should be the uncropped frame.")
+        return curves
+
+    return shared
+
+
+def _edit_finder(folder: Path) -> Callable[[Job], Path]:
+    edits: dict[str, list[Path]] = defaultdict(list)
+    for path in find_pictures(folder):
+        edits[str(path.relative_to(folder).with_suffix("")).casefold()].append(path)
+
+    def edit_of(job: Job) -> Path:
+        found = edits.get(str(job.name.with_suffix("")).casefold(), [])
+        if len(found) != 1:
+            raise InputError(f"{job.source} has {'several edits' if found else 'no edit'} of its name in {folder}.")
+        return found[0]
+
+    return edit_of
+
+
+def _mask(arguments: Namespace) -> Tensor | None:
+    """Its brightness, with transparency as black."""
+    if not arguments.mask:
+        return None
+    pixels = read_photo(arguments.mask).pixels
+    mask = to_float(pixels[..., :3]).mean(3) * to_float(pixels[..., 3:]).prod(3)
+    if selects_nothing(mask, arguments.invert_mask):
+        raise InputError(f"The mask {arguments.mask} selects nothing. Paint it, leave it out, or switch --invert-mask.")
+    return mask
+
+
+def _refuse(arguments: Namespace, *options: str) -> None:
+    for option in options:
+        if getattr(arguments, option) is not None:
+            raise InputError(f"{arguments.model} takes no --{option}.")

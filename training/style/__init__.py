@@ -1,0 +1,1 @@
+"""How style models learn from plain photos."""

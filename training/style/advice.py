@@ -1,0 +1,69 @@
+"""What each patch of a photo should look like under an unrelated reference, where no right result exists."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from mct_nodes.backbones.matching import spreads
+
+from ..synthesis.tones import ramp
+from .palettes import Palettes
+
+STRICTNESS = 7.0  # how strongly a patch prefers its like
+REGION_STRICTNESS = 12.0
+RANK_SPREAD = 0.25  # and how loosely dark goes with dark
+ALIKE, BELIEVABLE = (0.35, 0.6), (0.2, 0.55)  # from not at all to fully
+
+
+class Advice(NamedTuple):
+    regions: Tensor  # [examples, patches, patches], for each patch the weights of those like it
+    moments: Tensor  # [examples, patches, 5, 5], what each region's colours should be
+    trust: Tensor  # [examples, patches, 1], 0 where the reference has no believable colour for the region
+    loyalty: Tensor  # and 1 where a wrong colour would jar
+    fallback: Tensor  # the moments to have where there is no trust
+
+
+@torch.no_grad()
+def advise(
+    palettes: Palettes, subjects: Tensor, given: Tensor, wanted: Tensor, shares: Tensor, regraded: Tensor
+) -> Advice:
+    """From each patch's moments in the source, the reference and the regraded source, and the reference's weights."""
+    own, other = subjects.unbind(1)
+    likeness, loyalty = own @ other.mT, palettes.loyalty(own)
+    alike = ramp(likeness, *ALIKE)
+    plausible = torch.maximum(palettes.plausibility(own, wanted[..., 0, 1:4]) * (1 - 0.85 * loyalty), alike)
+    ranks, other_ranks = _ranks(given, torch.full_like(shares, 1 / shares.shape[1])), _ranks(wanted, shares)
+    affinity = (STRICTNESS * (likeness - 1) - ((ranks - other_ranks.mT) / RANK_SPREAD) ** 2 / 2).exp()
+    affinity = affinity * (plausible + 0.01) ** 2 * shares[:, None]
+    # Part of the way to optimal transport: all of the reference's palette gets used, if it suits anything.
+    demand = torch.ones_like(shares[:, None])
+    for _ in range(3):
+        plan = _shares(affinity * demand)
+        demand = ((shares[:, None] * demand / (plan.mean(1, keepdim=True) + 1e-9)) ** 0.75).clamp(0.05, 8)
+    plan = _shares(affinity * demand)
+
+    regions = (REGION_STRICTNESS * own @ own.mT - ((ranks - ranks.mT) / RANK_SPREAD) ** 2 / 2).softmax(2)
+    # Believable colours can still have an unbelievable mean.
+    advised = pooled(plan, wanted)
+    believable = palettes.plausibility(own, advised[..., 0, 1:4]).diagonal(0, 1, 2)[..., None]
+    matched = ramp((plan * alike).sum(2, keepdim=True), 0.25, 0.7)
+    trust = torch.maximum(ramp(believable, *BELIEVABLE) * (1 - 0.85 * loyalty), matched)
+    # A black-and-white or sepia reference suits everything.
+    _, _, _, variety = spreads((shares[..., None, None] * wanted).sum(1, keepdim=True))
+    trust = regions @ torch.maximum(trust, ramp(variety, 0.016, 0.008))
+    return Advice(regions, pooled(regions, advised), trust, loyalty, pooled(regions, regraded))
+
+
+def pooled(weights: Tensor, moments: Tensor) -> Tensor:
+    return (weights @ moments.flatten(2)).unflatten(2, moments.shape[2:])
+
+
+def _ranks(moments: Tensor, shares: Tensor) -> Tensor:
+    """The share of the picture that is darker than each patch."""
+    brightness = moments[..., 0, 1:2]
+    return ((brightness - brightness.mT) / 0.03).sigmoid() @ shares[..., None]
+
+
+def _shares(weights: Tensor) -> Tensor:
+    return weights / weights.sum(2, keepdim=True)

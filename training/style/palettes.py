@@ -1,0 +1,60 @@
+"""Which colours each kind of thing is ever seen in. Skies are blue, grey or orange, and never green."""
+
+import torch
+import torch.nn.functional as F
+from kornia.filters import gaussian_blur2d
+from torch import Tensor
+
+from mct_nodes.colour import to_ycc
+from mct_nodes.downsampling import resize
+
+from ..data import Data
+from ..synthesis.tones import ramp
+from .subjects import SIDE
+
+KINDS, ROUNDS = 96, 12
+BINS, REACH = 48, 0.5
+MAX_PHOTOS = 4096
+PRIOR = 0.5  # patches in a bin before the count means anything
+
+
+class Palettes:
+    def __init__(self, data: Data, subjects: Tensor, device: torch.device) -> None:
+        photos = data.training[:: -(-len(data.training) // MAX_PHOTOS)]
+        patches = subjects[photos].flatten(0, 1)
+        self.kinds = _centres(patches[:: 1 + len(photos) // 256].float())
+        colours = torch.cat([resize(data.pictures[some, 0], SIDE, SIDE) for some in photos.split(256)])
+        kinds = torch.cat([(some.float() @ self.kinds.T).argmax(1) for some in patches.split(1 << 16)])
+        hues = _hue(to_ycc(colours)).view(-1, 2)
+        column, row = ((hues + 1) / 2 * BINS).long().clamp(0, BINS - 1).T
+        counts = torch.bincount((kinds * BINS + row) * BINS + column, minlength=KINDS * BINS**2)
+        counts = gaussian_blur2d(counts.float().view(KINDS, 1, BINS, BINS), 9, (1.5, 1.5))
+        expected = counts.sum(0) * counts.sum((2, 3), keepdim=True) / counts.sum()
+        self.odds = ((counts + 0.05 * PRIOR) / (expected + PRIOR)).clamp(max=1).to(device)
+        sums = torch.zeros(KINDS, 3).index_add(0, kinds, torch.cat([hues, hues.norm(dim=1, keepdim=True)], 1))
+        self.loyalties = ramp(sums[:, :2].norm(dim=1, keepdim=True) / (sums[:, 2:] + 1e-6), 0.66, 0.86).to(device)
+        self.kinds = self.kinds.to(device)
+
+    def loyalty(self, subjects: Tensor) -> Tensor:
+        """1 for things that everyone knows the colour of, such as skin and leaves: [examples, patches, 1]."""
+        return (20 * subjects @ self.kinds.T).softmax(2) @ self.loyalties
+
+    def plausibility(self, subjects: Tensor, colours: Tensor) -> Tensor:
+        """From 0 to 1, for each of subjects [examples, m, features] in each of YCbCr colours [examples, n, 3]."""
+        odds = self.odds.transpose(0, 1).expand(len(colours), -1, -1, -1)
+        by_kind = F.grid_sample(odds, _hue(colours)[:, None].clamp(-0.97, 0.97), align_corners=False)[:, :, 0]
+        return (10 * subjects @ self.kinds.T).softmax(2) @ by_kind
+
+
+def _hue(colours: Tensor) -> Tensor:
+    """Colour apart from brightness, from about -1 to 1, with more room near grey."""
+    chroma = colours[..., 1:] / (colours[..., :1].relu() + 0.2) / REACH
+    return chroma * 1.3 / (chroma.norm(dim=-1, keepdim=True) + 0.35)
+
+
+def _centres(patches: Tensor) -> Tensor:
+    """Spherical k-means."""
+    centres = patches[torch.randint(len(patches), (KINDS,), generator=torch.Generator().manual_seed(0))]
+    for _ in range(ROUNDS):
+        centres = F.normalize(centres.index_add(0, (patches @ centres.T).argmax(1), patches))
+    return centres
