@@ -46,7 +46,7 @@ def fitted_mask(mask: Tensor, height: int, width: int, invert: bool) -> Tensor:
 
 def selects_nothing(mask: Tensor, invert: bool) -> bool:
     frames = map(to_float, checked_mask(mask))
-    return all(frame.amin() >= 1 if invert else frame.amax() <= 0 for frame in frames)
+    return all(not (frame < 1 if invert else frame > 0).any() for frame in frames)
 
 
 def require_selection(masks: Tensor, invert: bool, purpose: str) -> None:

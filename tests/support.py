@@ -12,7 +12,8 @@ from PIL import Image
 
 ROOT = Path(__file__).resolve().parents[1]
 SAMPLES = ROOT / "docs" / "samples"
-TASKS = ("dehaze", "retouch")
+TASKS = ("dehaze", "retouch")  # those that need no reference
+LEVEL = 1 / 255
 
 
 class Pack:
@@ -57,6 +58,19 @@ def sample(name, longest=256):
     with Image.open(SAMPLES / f"{name}.jpg") as image:
         image.thumbnail((longest, longest))
         return torch.from_numpy(np.array(image))[None] / 255
+
+
+def smooth_sky(sun):
+    down, across = torch.meshgrid(torch.linspace(0, 1, 400), torch.linspace(0, 1, 600), indexing="ij")
+    sky = torch.lerp(torch.tensor([0.35, 0.52, 0.8]), torch.tensor([0.74, 0.8, 0.88]), down[..., None])
+    glow = (-((down - 0.4) ** 2 + (1.5 * (across - 0.6)) ** 2) / 0.006).exp()
+    return torch.lerp(sky, torch.ones(3), sun * glow[..., None])[None]
+
+
+def coordinates(image):
+    """Down and across from 0 to 1, each [height, width, 1]."""
+    sides = (torch.linspace(0, 1, side) for side in image.shape[1:3])
+    return tuple(axis[..., None] for axis in torch.meshgrid(*sides, indexing="ij"))
 
 
 def as_pillow(image):

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+import torch
 from support import as_pillow, psnr, read, sample
 
 import mct_nodes
@@ -107,3 +108,61 @@ def test_a_command_that_cannot_run_says_why(capsys, command, message):
     make("a.png", "b.png")
     assert main(command.split()) == 2
     assert message in capsys.readouterr().err and listing() == ["a.png", "b.png"]
+
+
+def test_style_takes_a_reference_and_its_mask():
+    make("in.png")
+    look, mask = sample("portrait", 96), (torch.arange(96) < 40).float().expand(1, 96, 96)
+    as_pillow(look).save("look.png")
+    as_pillow(mask[..., None].expand_as(look)).convert("1").save("mask.png")
+    for options, selection in (([], None), (["--mask", "mask.png", "--invert-mask"], 1 - mask)):
+        assert main(["style", "in.png", "--reference", "look.png", "-o", "out.png", "--overwrite", *options]) == 0
+        wanted = mct_nodes.load("style")(read("in.png"), style=mct_nodes.style_reference(look, selection))
+        assert psnr(read("out.png"), wanted) > 50
+
+
+def test_fit_lifts_one_edit_or_a_folder_of_them(capsys):
+    make("in/a.png", "in/trip/b.png", "in/unedited.png")
+    photo = read("in/a.png")
+    Path("edits/trip").mkdir(parents=True)
+    as_pillow(photo**2).resize((72, 48)).save("edits/A.tif")
+    as_pillow(photo * 0.5).save("edits/trip/b.png")
+    assert main(["fit", "in", "--target", "edits", "-o", "each"]) == 1
+    assert "unedited.png has no edit" in capsys.readouterr().err
+    assert psnr(read("each/a.png"), photo**2) > 38 and psnr(read("each/trip/b.png"), photo * 0.5) > 45
+    assert main(["fit", "in", "--source", "in/a.png", "--target", "edits/A.tif", "--locality", "0", "-o", "all"]) == 0
+    assert psnr(read("all/unedited.png"), photo**2) > 38
+
+
+def test_fit_says_when_the_pictures_are_unrelated(capsys):
+    make("in.png")
+    as_pillow(sample("portrait")).save("other.png")
+    assert main(["fit", "in.png", "--target", "other.png", "-o", "out.png"]) == 0
+    assert "mct style" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("command", [["style", "--reference"], ["fit", "--target"]])
+def test_a_reference_or_target_is_never_replaced(command, capsys):
+    make("in.png", "guide.png")
+    assert main([*command, "guide.png", "in.png", "-o", "guide.png", "--overwrite"]) == 1
+    assert "would replace" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        (["style"], "add --reference"),
+        (["style", "--reference", "missing.jpg"], "missing.jpg"),
+        (["style", "--reference", "in.png", "--locality", "0"], "takes no --locality"),
+        (["style", "--reference", "in.png", "--invert-mask"], "needs a --mask"),
+        (["dehaze", "--reference", "in.png"], "takes no --reference"),
+        (["fit"], "needs --target"),
+        (["fit", "--target", "in.png", "--locality", "3"], "from 0 to 1"),
+        (["fit", "--target", "in.png", "--mask", "black.png"], "black.png selects nothing"),
+    ],
+)
+def test_missing_and_stray_options_are_explained(command, message, capsys):
+    make("in.png")
+    as_pillow(torch.zeros(1, 4, 4, 3)).save("black.png")
+    assert main([*command, "in.png", "-o", "out.png"]) == 2
+    assert message in capsys.readouterr().err and not Path("out.png").exists()

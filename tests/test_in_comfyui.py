@@ -47,11 +47,16 @@ class Server:
         pytest.fail(f"No answer at {route}:\n{(self.base / 'log').read_text(errors='replace')}")
 
     def run(self, model, **slice_inputs):
+        net = {"image": ["small", 0], "model": model, "frames": "auto"}
+        return self.run_with({"net": ("MCTBackbone", net)}, **slice_inputs)
+
+    def run_with(self, curve_nodes, **slice_inputs):
+        """The curves are the first output of the node "net"."""
         slice_inputs = {"image": ["load", 0], "curves": ["net", 0], "strength": 1, "invert_mask": False, **slice_inputs}
         graph = {
             "load": ("LoadImage", {"image": "hazy.png"}),
             "small": ("MCTDownsample", {"image": ["load", 0], "size": 256}),
-            "net": ("MCTBackbone", {"image": ["small", 0], "model": model, "frames": "auto"}),
+            **curve_nodes,
             "slice": ("MCTCurveSlice", slice_inputs),
             "save": ("SaveImage", {"images": ["slice", 0], "filename_prefix": "mct"}),
         }
@@ -71,6 +76,7 @@ def comfy(tmp_path_factory):
     shutil.copytree(ROOT, base / "custom_nodes" / "ComfyUI-MCT", ignore=shutil.ignore_patterns(".*", "tests"))
     with Image.open(SAMPLES / "hazy.jpg") as photo:
         photo.resize((3840, 2160)).save(base / "input" / "hazy.png", compress_level=1)
+    shutil.copy(SAMPLES / "dull.jpg", base / "input")
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [os.environ.get("COMFYUI_PYTHON", sys.executable), "main.py", "--base-directory", str(base)]
@@ -94,7 +100,7 @@ def expected(comfy, task):
 
 def test_the_nodes_are_listed(comfy):
     nodes = {name: node for name, node in comfy.wait_for("/object_info").items() if node["category"] == "MCT"}
-    assert nodes.keys() == {"MCTDownsample", "MCTBackbone", "MCTCurveSlice"}
+    assert nodes.keys() == {"MCTDownsample", "MCTBackbone", "MCTCurveSlice", "MCTStyleReference", "MCTFitCurves"}
     models = nodes["MCTBackbone"]["input"]["required"]["model"][0]
     assert "dehaze-lite.safetensors" in models and all(name.endswith(".safetensors") for name in models)
 
@@ -103,6 +109,29 @@ def test_the_nodes_are_listed(comfy):
 def test_a_4k_photo_goes_through_the_graph(comfy, task):
     result, _ = comfy.run(f"{task}-lite.safetensors")
     assert result.shape == (1, 2160, 3840, 3) and psnr(result, expected(comfy, task)) > 48
+
+
+def test_a_style_is_taken_from_a_reference(comfy):
+    net = {"image": ["small", 0], "model": "style-lite.safetensors", "frames": "auto", "style": ["style", 0]}
+    nodes = {
+        "look": ("LoadImage", {"image": "dull.jpg"}),
+        "style": ("MCTStyleReference", {"image": ["look", 0], "invert_mask": False, "weight": 0.5}),
+        "net": ("MCTBackbone", net),
+    }
+    style = mct_nodes.style_reference(read(SAMPLES / "dull.jpg"))
+    wanted = mct_nodes.load("style")(read(comfy.base / "input" / "hazy.png"), style=style)
+    assert psnr(comfy.run_with(nodes)[0], wanted) > 45
+
+
+def test_another_nodes_small_edit_is_lifted_to_4k(comfy):
+    fit = {"source": ["proxy", 0], "target": ["edit", 0], "frames": "auto", "invert_mask": False, "locality": 0.7}
+    nodes = {
+        "proxy": ("MCTDownsample", {"image": ["load", 0], "size": 1024, "keep_shape": True}),
+        "edit": ("ImageInvert", {"image": ["proxy", 0]}),
+        "net": ("MCTFitCurves", fit),
+    }
+    result, outputs = comfy.run_with(nodes)
+    assert psnr(result, 1 - read(comfy.base / "input" / "hazy.png")) > 40 and outputs.keys() == {"save"}
 
 
 def test_load_images_empty_mask_gives_a_notice(comfy):

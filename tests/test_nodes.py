@@ -21,6 +21,8 @@ def test_names_that_saved_workflows_rely_on(pack):
         "MCTDownsample": ["image", "size", "keep_shape"],
         "MCTBackbone": ["image", "model", "frames", "style", "keep_size"],
         "MCTCurveSlice": ["image", "curves", "strength", "invert_mask", "mask"],
+        "MCTStyleReference": ["image", "invert_mask", "weight", "mask", "style"],
+        "MCTFitCurves": ["source", "target", "frames", "invert_mask", "locality", "mask"],
     }
     assert pack.module.NODE_DISPLAY_NAME_MAPPINGS.keys() == inputs.keys()
 
@@ -153,6 +155,8 @@ for name in {blocked}:
 pack = load_pack(pathlib.Path.cwd())
 assert not sys.modules.get("numba") and not sys.modules.get("triton")
 assert (pack.graph(sample("hazy")) - sample("hazy")).abs().mean() > 0.02
+(style,) = pack.call("MCTStyleReference", image=sample("dull"))
+pack.call("MCTFitCurves", source=sample("hazy"), target=pack.graph(sample("hazy"), "style", style=style))
 """
 
 

@@ -2,19 +2,11 @@
 
 import pytest
 import torch
-from support import TASKS, psnr, sample
+from support import LEVEL, TASKS, psnr, sample, smooth_sky
 
 import mct_nodes
 
 each_task = pytest.mark.parametrize("task", TASKS)
-LEVEL = 1 / 255
-
-
-def smooth_sky(sun):
-    down, across = torch.meshgrid(torch.linspace(0, 1, 400), torch.linspace(0, 1, 600), indexing="ij")
-    sky = torch.lerp(torch.tensor([0.35, 0.52, 0.8]), torch.tensor([0.74, 0.8, 0.88]), down[..., None])
-    glow = (-((down - 0.4) ** 2 + (1.5 * (across - 0.6)) ** 2) / 0.006).exp()
-    return torch.lerp(sky, torch.ones(3), sun * glow[..., None])[None]
 
 
 @pytest.mark.parametrize("airlight", [(0.85, 0.85, 0.85), (0.65, 0.75, 0.9)])

@@ -1,3 +1,4 @@
+import shutil
 import signal
 from itertools import count
 
@@ -12,7 +13,9 @@ from training.data import load_data
 from training.imagenet import fold_into
 from training.layouts import find_examples
 from training.paired import Paired
-from training.recipes import RECIPES
+from training.style import dinov2
+from training.style.scheme import StyleScheme
+from training.synthesis import flaws, haze
 from training.synthesis.dice import Dice
 from training.train import main
 
@@ -44,10 +47,10 @@ def train(data, out, *options, task="dehaze", steps=4):
     return main([str(word) for word in command])
 
 
-def interfere(monkeypatch, from_step, action):
-    loss, steps = Paired.loss, count()
+def interfere(monkeypatch, from_step, action, scheme=Paired):
+    loss, steps = scheme.loss, count()
     monkeypatch.setattr(
-        Paired, "loss", lambda *given: action(loss(*given)) if next(steps) >= from_step else loss(*given)
+        scheme, "loss", lambda *given: action(loss(*given)) if next(steps) >= from_step else loss(*given)
     )
 
 
@@ -59,6 +62,51 @@ def test_plain_photos_train_to_a_file_that_the_nodes_run(photos, tmp_path, pack,
     assert tmp_path.name.encode() not in out.read_bytes()
     monkeypatch.setattr(pack.library.weights, "PRETRAINED", out.parent)
     assert 10 < psnr(pack.graph(sample("hazy"), "mine"), sample("hazy")) < 80
+
+
+@pytest.fixture
+def small_teacher(monkeypatch):
+    """One random layer in DINOv2's layout, so that the tests download nothing."""
+    parts = {f"attention.attention.{part}": (64, 64) for part in ("query", "key", "value")}
+    parts |= {
+        "attention.output.dense": (64, 64),
+        "mlp.fc1": (64, 64),
+        "mlp.fc2": (64, 64),
+        "norm1": (64,),
+        "norm2": (64,),
+    }
+    layers = {f"encoder.layer.0.{part}": shape for part, shape in parts.items()}
+    layers |= {"embeddings.patch_embeddings.projection": (64, 3, 14, 14), "layernorm": (64,)}
+    shapes = {f"{name}.weight": shape for name, shape in layers.items()} | {f"{name}.bias": (64,) for name in layers}
+    shapes |= {f"encoder.layer.0.layer_scale{index}.lambda1": (64,) for index in (1, 2)}
+    shapes |= {"embeddings.cls_token": (1, 1, 64), "embeddings.position_embeddings": (1, 10, 64)}
+    weights = {name: torch.randn(shape) / 8 for name, shape in shapes.items()}
+    monkeypatch.setattr(dinov2, "download", lambda: weights)
+
+
+def test_style_trains_on_plain_photos_resumes_and_runs_in_the_nodes(photos, tmp_path, pack, monkeypatch, small_teacher):
+    whole, broken = (tmp_path / "models" / f"{name}-lite.safetensors" for name in ("whole", "broken"))
+    assert train(photos, whole, task="style") == 0
+    with monkeypatch.context() as patch:
+        interfere(patch, 1, ctrl_c, StyleScheme)
+        assert train(photos, broken, task="style") == 130
+    monkeypatch.delattr(dinov2, "download")  # what the teacher said is kept
+    assert train(photos, broken, task="style") == 0 and broken.read_bytes() == whole.read_bytes()
+    assert {path.suffix for path in broken.with_suffix(".run").iterdir()} == {".jpg"}
+
+    monkeypatch.setattr(pack.library.weights, "PRETRAINED", whole.parent)
+    image = sample("hazy")
+    (style,) = pack.call("MCTStyleReference", image=warm_look(image))
+    assert psnr(pack.graph(image, "whole", style=style), warm_look(image)) > psnr(image, warm_look(image)) + 6
+
+
+def test_mixing_up_style_and_pairs_is_explained(photos, tmp_path, capsys):
+    out = tmp_path / "mine.safetensors"
+    assert train(photos, out, "--start-from", "style", task="retouch") == 2
+    assert "another network than retouch-lite" in capsys.readouterr().err
+    for side in ("input", "target"):
+        shutil.copytree(photos, tmp_path / "pairs" / side)
+    assert train(tmp_path / "pairs", out, task="style") == 2 and "use --task retouch" in capsys.readouterr().err
 
 
 def test_pairs_teach_a_look_that_holds_on_an_unseen_picture(tmp_path):
@@ -156,14 +204,14 @@ def test_bad_pictures_are_named_and_one_scene_stays_on_one_side_of_the_split(tmp
     assert len(data.training) == 6 and len(data.pictures[data.validation, 1].unique(dim=0)) == 1
 
 
-@pytest.mark.parametrize("recipe", RECIPES.values(), ids=RECIPES)
+@pytest.mark.parametrize("synthesis", [haze, flaws])
 @pytest.mark.parametrize("seed", range(3))
-def test_synthesis_stays_in_range_on_any_photo(recipe, seed):
+def test_synthesis_stays_in_range_on_any_photo(synthesis, seed):
     flat = torch.tensor([0, 0.5, 1]).view(3, 1, 1, 1).expand(3, 3, 32, 32)
     photos = torch.cat([flat, torch.rand(2, 3, 32, 32)]).repeat(8, 1, 1, 1)
-    source, target = recipe.synthesise(photos, Dice(photos, torch.Generator().manual_seed(seed)))
+    source, target = synthesis.synthesise(photos, Dice(photos, torch.Generator().manual_seed(seed)))
     assert all(side.min() >= 0 and side.max() <= 1.0001 for side in (source, target))
-    assert (source - target).abs().mean() > 0.02 and (recipe.suitability(photos) > 0).all()
+    assert (source - target).abs().mean() > 0.02 and (synthesis.suitability(photos) > 0).all()
 
 
 def test_folding_batch_norm_changes_no_result():

@@ -21,9 +21,11 @@ MATCHES = len(SUBJECT_SCALES)
 LIGHT, LEVELS = 10, 16
 KNOTS, TONE_WAVES = 17, 6
 MIN_SLOPE, MAX_SLOPE = 0.08, 4.0
-WINDOWS, WINDOW_RADII, GRID = 9, (0.1, 0.25, 10.0), 17
+OPTIONS = MATCHES + 2  # for a cell: to go as its like do, to go as the whole picture does, or to undo the tone curve
+WINDOWS, WINDOW_RADIUS, GRID = 11, 0.085, 17
 GATE_OF_TERM = [0, 1, 1, 2, 3, 4, 4]
 GATES = max(GATE_OF_TERM) + 1
+SAID = (GATES * (OPTIONS + 1), matching.CHANGE_TERMS, 1, 1)
 TERM_SCALES = (0.1, 0.03, 0.03, 0.3, 0.3, 0.1, 0.1)  # how large each term of a change usually is
 ALMOST_GREY = 0.012
 
@@ -61,24 +63,22 @@ class LiteStyle(StyleBackbone):
 
         self.meet_cell = perceptron(WIDTH + 4 * MATCHES, WIDTH, WIDTH)
         self.meet_scene = perceptron(2 * SCENE + WIDTH + 2 * LEVELS, SCENE, SCENE)
-        self.read_changes = nn.Linear((MATCHES + 1) * matching.CHANGE_TERMS, WIDTH)
+        self.read_changes = nn.Linear(OPTIONS * matching.CHANGE_TERMS, WIDTH)
         self.exchanges = nn.ModuleList(Exchange(WIDTH) for _ in range(2))
         self.head = nn.ModuleDict(
             {
                 "importance": nn.Linear(WIDTH, MATCHES),
                 "tone": nn.Linear(SCENE, 4 + TONE_WAVES),
-                "change": nn.Linear(WIDTH, GATES * (MATCHES + 2) + matching.CHANGE_TERMS + 1),
-                "window": nn.Linear(SCENE, len(WINDOW_RADII)),
+                "change": nn.Linear(WIDTH, sum(SAID)),
             }
         )
         for parameter in self.head.parameters():
             nn.init.zeros_(parameter)
-        self.noise = nn.Parameter(torch.tensor([0.06, 0.025, 0.025, 0.03]).log())
         self.windows: Tensor
         self.register_buffer("windows", _windows(), persistent=False)
 
     def forward(self, image: Tensor, reference: Tensor, weights: Tensor) -> Curves:
-        return self.compare(image, *self.read(image, reference, weights))
+        return self.compare(image, *self.read(image, reference, weights))[0]
 
     def read(self, image: Tensor, reference: Tensor, weights: Tensor) -> tuple[Reading, Reading]:
         """Of both at once, which halves the number of operations."""
@@ -99,7 +99,8 @@ class LiteStyle(StyleBackbone):
         wanted = (part[count:].expand(count, *part.shape[1:]) for part in both)
         return Reading(*(part[:count] for part in both)), Reading(*wanted)
 
-    def compare(self, image: Tensor, given: Reading, wanted: Reading) -> Curves:
+    def compare(self, image: Tensor, given: Reading, wanted: Reading) -> tuple[Curves, Tensor]:
+        """The curves, and for each cell the log odds that the reference has a believable colour for it."""
         # Each cell finds its like in both pictures. If they are one picture, it finds no difference to make up.
         (own, own_match), (other, other_match) = _attend(given.keys, given), _attend(given.keys, wanted)
         own_fixed, other_fixed = own.detach().flatten(1, 2), other.detach().flatten(1, 2)  # halves the cost of training
@@ -122,6 +123,8 @@ class LiteStyle(StyleBackbone):
 
         toned = matching.moments(matching.through(tones, given.colours))
         near_given, near_wanted = _gather(own, own_shares, toned), _gather(other, other_shares, wanted.moments)
+        near_given = torch.cat([near_given, toned[:, None, :, :4, :4]], 1)
+        near_wanted = torch.cat([near_wanted, given.moments[:, None, :, :4, :4]], 1)
         options = matching.change_between(near_given, near_wanted, toned[:, None, :, 0, 1:4]).permute(0, 2, 3, 1)
         scales = options.new_tensor(TERM_SCALES)
         cells = (cells + self.read_changes((options / scales[:, None]).flatten(2))).unflatten(1, (CELLS, CELLS))
@@ -129,18 +132,18 @@ class LiteStyle(StyleBackbone):
             cells, scene = exchange(cells, scene)
 
         said = self.head["change"](normalised(cells.flatten(1, 2)))
-        gates, addition, say = said.split([GATES * (MATCHES + 2), matching.CHANGE_TERMS, 1], -1)
-        # A gate's last share goes to changing nothing.
-        gates = gates.unflatten(2, (GATES, -1)).softmax(3)[:, :, GATE_OF_TERM, :-1] * 1.2
-        changes = (gates * options).sum(3) + (addition / 2).tanh() * 2 * scales * licence[..., None]
-        reach = self.head["window"](normalised(scene) / 2).softmax(1) + 0.01
-        windows = torch.tensordot(reach, self.windows, 1) * (say.mT.sigmoid() + 0.01)
-        maps = matching.blend(toned, changes, windows, self.noise.exp()).flatten(2).mT.unflatten(2, (WINDOWS, -1))
+        gates, addition, say, trust = said.split(SAID, -1)
+        # A gate's last share goes to changing nothing. Trust favours the options that follow the reference.
+        gates = gates.unflatten(2, (GATES, -1)) + F.pad(trust.expand(-1, -1, MATCHES + 1), (0, 2))[:, :, None] / 2
+        changes = 1.2 * (gates.softmax(3)[:, :, GATE_OF_TERM, :-1] * options).sum(3)
+        changes = changes + (addition / 2).tanh() * 2 * scales * licence[..., None]
+        windows = self.windows * (say.mT.sigmoid() + 0.02)
+        maps = matching.blend(toned, changes, windows).flatten(2).mT.unflatten(2, (WINDOWS, -1))
         maps = F.interpolate(maps, GRID, mode="bicubic", align_corners=True).movedim(1, -1).unflatten(3, (5, 3))
 
         knots = matching.as_knots(tones, maps, _colourfulness(given, wanted))
         unchanged = Curves.identity(KNOTS).knots.to(knots)
-        return Curves(torch.lerp(unchanged, knots, statistics.variety(image)[..., None, None]))
+        return Curves(torch.lerp(unchanged, knots, statistics.variety(image)[..., None, None])), trust
 
     def _objects(self, pictures: Tensor) -> Tensor:
         # The encoder's features lie on every eighth pixel from the first. The shift centres them on the cells.
@@ -229,7 +232,7 @@ def _colourfulness(given: Reading, wanted: Reading) -> Tensor:
 
 
 def _windows() -> Tensor:
-    """Gaussian weights [radius, window, cell]."""
+    """Gaussian weights [window, cell], with a little for every cell, so that no window is ever empty."""
     away = torch.linspace(0, 1, WINDOWS)[:, None] - (torch.arange(CELLS) + 0.5) / CELLS
-    along = (-((away / torch.tensor(WINDOW_RADII)[:, None, None]) ** 2) / 2).clamp(min=-20).softmax(2)
-    return torch.einsum("ryi,rxj->ryxij", along, along).reshape(len(WINDOW_RADII), WINDOWS**2, CELLS**2)
+    along = (-((away / WINDOW_RADIUS) ** 2) / 2).clamp(min=-20).softmax(1)
+    return torch.kron(along, along) + 0.02 / CELLS**2

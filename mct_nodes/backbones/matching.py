@@ -13,6 +13,7 @@ from ..colour import to_rgb, to_ycc
 
 FEATURES, CHANGE_TERMS = 5, 7
 TONE_FLOOR, COLOUR_FLOOR = 0.03, 0.003  # spreads below these are noise, and are not stretched
+FEATURE_NOISE = (0, 0.07, 0.028, 0.028, 0.035)  # colours closer than this are not told apart
 MAX_GAIN, MIN_TONE_GAIN = 2.0, 0.25
 
 
@@ -97,7 +98,7 @@ def _sloped(away: Tensor, slopes: Tensor) -> Tensor:
     return torch.cat([tone * slopes[..., :1], colour * slopes[..., 1:2] + tone * slopes[..., 2:]], -1)
 
 
-def blend(moments: Tensor, changes: Tensor, windows: Tensor, noise: Tensor) -> Tensor:
+def blend(moments: Tensor, changes: Tensor, windows: Tensor) -> Tensor:
     """For each window of weights over the cells, the linear map [5, 3] of features that best makes their changes.
 
     This is what keeps edges clean. Where a window holds sky and land, the map tells them apart by their colours.
@@ -105,7 +106,7 @@ def blend(moments: Tensor, changes: Tensor, windows: Tensor, noise: Tensor) -> T
     slopes = changes[..., None, 3:]
     offset = changes[..., None, :3] - _sloped(moments[..., :1, 1:4], slopes)
     maps = torch.cat([offset, _sloped(torch.eye(4, 3, device=changes.device), slopes)], -2)
-    moments = moments + F.pad(noise.square(), (1, 0)).diag()
+    moments = moments + moments.new_tensor(FEATURE_NOISE).square().diag()
     sums = (windows @ torch.cat([moments, moments @ maps], -1).flatten(2)).unflatten(2, (5, 8))
     maps = torch.linalg.solve(sums[..., :5], sums[..., 5:])
     # Brightness must keep rising: it has no mid-tone term, and a floor under its gain. Its mean is kept.

@@ -62,9 +62,11 @@ def fit_curves(
         if evidence.unrelated:
             unrelated.append(chunk.start)
         if frames == "locked":
-            pool.add(evidence)
+            pool.add(evidence.pair)
         curves, small_map = frame.fit(evidence, 0 if frames == "locked" else locality)
-        missed[chunk] = torch.nn.functional.interpolate(small_map[None], source.shape[1:3], mode="bilinear")[0]
+        missed[chunk] = torch.nn.functional.interpolate(small_map[None], source.shape[1:3], mode="bilinear")[0].clamp_(
+            max=1
+        )
         return curves
 
     each = in_chunks(fit_frame, count, CHUNK_VALUES, progress)

@@ -18,7 +18,7 @@ from .planes import Size, size_of
 KNOTS = 33
 OVERALL_SAMPLES = 12_000
 # Costs beside the mean squared error, for a channel's own curve and for the two that cross into it.
-BEND_COSTS, SLOPE_COSTS = (1e-4, 1e-3), (3e-6, 3e-5)
+BEND_COSTS, SLOPE_COSTS = (1e-4, 1e-3), (1e-6, 3e-5)
 # The cost of varying between cells: for the change to a dark grey, then for each feature's part in the change.
 PIVOT, FEATURE_COSTS = (1, 0.3, 0, 0, 0.2), (1.0, 0.2, 0.02, 0.02, 0.02)
 LEAK = 0.3  # lets local changes fade over about a picture's width where nothing holds them

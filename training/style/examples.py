@@ -6,14 +6,18 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from mct_nodes.colour import to_ycc
+
 from ..data import Data
 from ..synthesis.dice import Dice
 from ..synthesis.flaws import undeveloped
 from ..synthesis.grades import regrade
 from ..synthesis.tones import average
+from .palettes import Palettes
 from .subjects import SIDE
 
-CANDIDATES = 64
+CANDIDATES, CLASHING_CANDIDATES = 64, 10
+SIMILAR_SHARE, CLASHING_SHARE = 0.55, 0.2  # of references; the rest are any photo
 
 
 class Examples(NamedTuple):
@@ -25,13 +29,19 @@ class Examples(NamedTuple):
 
 
 class Drawer:
-    def __init__(self, data: Data, subjects: Tensor, size: int) -> None:
-        self.data, self.subjects, self.size = data, subjects, size
+    def __init__(self, data: Data, subjects: Tensor, palettes: Palettes, size: int) -> None:
+        self.data, self.subjects, self.palettes, self.size = data, subjects, palettes, size
         self.scenes = F.normalize(torch.cat([chunk.float().mean(1) for chunk in subjects.split(256)]))
         # People pick striking references: dark, pale, colourful or grey ones.
         sparse = data.pictures[:, 0, :: size // 4, :: size // 4].flatten(1, 2) / 255
         looks = torch.stack([sparse.mean((1, 2)), (sparse.amax(2) - sparse.amin(2)).mean(1)], 1)
         self.odds = 0.5 + ((looks - looks.mean(0)) / (looks.std(0) + 1e-3)).square().sum(1).clamp(max=6) / 2
+        self.colours = to_ycc(sparse.mean(1))
+        # Faces are a small share of the photos' area and a large share of what people look at.
+        loyal = torch.cat(
+            [(palettes.loyalty(chunk.float()) > 0.9).float().mean((1, 2)) for chunk in subjects.split(256)]
+        )
+        self.source_odds = 1 + 12 * loyal.clamp(max=0.25)
 
     def related(self, among: Tensor, count: int, generator: torch.Generator) -> Examples:
         """Two parts of one photo under different grades. The right result is known."""
@@ -48,13 +58,19 @@ class Drawer:
         return self._examples(given[..., : self.size], *wanted.chunk(2, 3), photos, windows, generator)
 
     def unrelated(self, among: Tensor, count: int, generator: torch.Generator) -> Examples:
-        """Two photos, more often than not of similar things."""
-        sources = among[torch.randint(len(among), (count,), generator=generator)]
+        """Two photos, more often than not of similar things, and now and then in colours that do not suit the source."""
+        sources = among[torch.multinomial(self.source_odds[among], count, True, generator=generator)]
         others = among[torch.multinomial(self.odds[among], count * CANDIDATES, True, generator=generator)]
         others = others.view(count, CANDIDATES)
         likeness = (self.scenes[others] * self.scenes[sources, None]).sum(2) - 2 * (others == sources[:, None])
-        likeness[:, 0] += 2 * (torch.rand(count, generator=generator) < 0.4)
-        photos = torch.cat([sources, others[torch.arange(count), likeness.argmax(1)]])
+        suitable = self.palettes.plausibility(
+            self.subjects[sources].float(), self.colours[others[:, :CLASHING_CANDIDATES]]
+        )
+        kind = torch.rand(count, generator=generator)
+        chosen = torch.where(
+            kind < SIMILAR_SHARE, likeness.argmax(1), suitable.mean(1).argmin(1) * (kind > 1 - CLASHING_SHARE)
+        )
+        photos = torch.cat([sources, others[torch.arange(count), chosen]])
         windows = torch.rand(2 * count, 5, generator=generator)
         windows[:, :2] = 1 - 0.55 * windows[:, :2] ** 2
         both = torch.cat(self._cut(photos, windows).chunk(2), 3)

@@ -19,7 +19,7 @@ PRIOR = 0.5  # patches in a bin before the count means anything
 
 
 class Palettes:
-    def __init__(self, data: Data, subjects: Tensor, device: torch.device) -> None:
+    def __init__(self, data: Data, subjects: Tensor) -> None:
         photos = data.training[:: -(-len(data.training) // MAX_PHOTOS)]
         patches = subjects[photos].flatten(0, 1)
         self.kinds = _centres(patches[:: 1 + len(photos) // 256].float())
@@ -30,20 +30,19 @@ class Palettes:
         counts = torch.bincount((kinds * BINS + row) * BINS + column, minlength=KINDS * BINS**2)
         counts = gaussian_blur2d(counts.float().view(KINDS, 1, BINS, BINS), 9, (1.5, 1.5))
         expected = counts.sum(0) * counts.sum((2, 3), keepdim=True) / counts.sum()
-        self.odds = ((counts + 0.05 * PRIOR) / (expected + PRIOR)).clamp(max=1).to(device)
+        self.odds = ((counts + 0.05 * PRIOR) / (expected + PRIOR)).clamp(max=1)
         sums = torch.zeros(KINDS, 3).index_add(0, kinds, torch.cat([hues, hues.norm(dim=1, keepdim=True)], 1))
-        self.loyalties = ramp(sums[:, :2].norm(dim=1, keepdim=True) / (sums[:, 2:] + 1e-6), 0.66, 0.86).to(device)
-        self.kinds = self.kinds.to(device)
+        self.loyalties = ramp(sums[:, :2].norm(dim=1, keepdim=True) / (sums[:, 2:] + 1e-6), 0.66, 0.86)
 
     def loyalty(self, subjects: Tensor) -> Tensor:
         """1 for things that everyone knows the colour of, such as skin and leaves: [examples, patches, 1]."""
-        return (20 * subjects @ self.kinds.T).softmax(2) @ self.loyalties
+        return (20 * subjects @ self.kinds.to(subjects).T).softmax(2) @ self.loyalties.to(subjects)
 
     def plausibility(self, subjects: Tensor, colours: Tensor) -> Tensor:
         """From 0 to 1, for each of subjects [examples, m, features] in each of YCbCr colours [examples, n, 3]."""
-        odds = self.odds.transpose(0, 1).expand(len(colours), -1, -1, -1)
+        odds = self.odds.to(colours).transpose(0, 1).expand(len(colours), -1, -1, -1)
         by_kind = F.grid_sample(odds, _hue(colours)[:, None].clamp(-0.97, 0.97), align_corners=False)[:, :, 0]
-        return (10 * subjects @ self.kinds.T).softmax(2) @ by_kind
+        return (10 * subjects @ self.kinds.to(subjects).T).softmax(2) @ by_kind
 
 
 def _hue(colours: Tensor) -> Tensor:

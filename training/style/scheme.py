@@ -19,20 +19,21 @@ from .examples import Drawer, Examples
 from .palettes import Palettes
 from .subjects import SIDE, load_subjects
 
-RELATED_SHARE = 0.375
+RELATED_SHARE = 0.3
 LOSS_SIDE = 4 * SIDE
 CHUNK, VALIDATION_DRAWS = 32, 512
 WEIGHTS = {
     "grade": 2.0,
-    "subjects": 0.3,
+    "subjects": 0.5,
+    "trust": 0.15,
     "levels": 1.0,
     "region brightness": 0.4,
-    "region colour": 1.5,
-    "palette": 0.7,
-    "crispness": 0.03,
-    "structure": 0.5,
-    "halos": 0.5,
-    "noise": 0.02,
+    "region colour": 2.0,
+    "palette": 0.9,
+    "crispness": 0.08,
+    "structure": 1.1,
+    "halos": 1.2,
+    "noise": 0.015,
 }
 
 
@@ -42,7 +43,8 @@ class StyleScheme:
         if self.data.paired:
             raise InputError("A style model learns from plain photos. To learn a look from pairs, use --task retouch.")
         subjects = load_subjects(self.data, folder, self.device)
-        self.drawer, self.palettes = Drawer(self.data, subjects, self.size), Palettes(self.data, subjects, self.device)
+        self.palettes = Palettes(self.data, subjects)
+        self.drawer = Drawer(self.data, subjects, self.palettes, self.size)
 
     def loss(self, network: Backbone, generator: torch.Generator) -> Tensor:
         return torch.stack([WEIGHTS[name] * term for name, term in self.terms(network, generator).items()]).sum()
@@ -54,7 +56,7 @@ class StyleScheme:
         unrelated = self.drawer.unrelated(self.data.training, max(1, self.batch_size - known), generator)
         batch = Examples(*(torch.cat(parts).to(self.device) for parts in zip(related, unrelated, strict=True)))
         given, wanted = network.read(batch.source, batch.reference, batch.weights)
-        curves = network.compare(batch.source, given, wanted)
+        curves, trust = network.compare(batch.source, given, wanted)
 
         agreement = (torch.stack([given.subjects, wanted.subjects], 1) * batch.subjects).sum(3)
         shares = torch.stack([given.shares, wanted.shares], 1)
@@ -66,7 +68,7 @@ class StyleScheme:
         return {
             "grade": losses.distance(losses.error(result[:known], target[:known]), softness=0.01),
             "subjects": 1 - (agreement * shares).sum(2).mean(),
-            **self._resemblance(shown[known:], rest),
+            **self._resemblance(shown[known:], trust[known:], rest),
             "structure": _lost_structure(source, shown),
             "halos": _blotches(source, curves),
             "noise": _amplified_noise(given.colours, curves),
@@ -85,7 +87,7 @@ class StyleScheme:
         picked = torch.stack([starts, starts + 1], 1).flatten().to(self.device)
         return pictures[:, picked][:, :, picked]
 
-    def _resemblance(self, result: Tensor, batch: Examples) -> dict[str, Tensor]:
+    def _resemblance(self, result: Tensor, trust: Tensor, batch: Examples) -> dict[str, Tensor]:
         weights = _patches(batch.weights[..., None])[..., 0] + 1e-6
         wanted = matching.moments(_patches(batch.reference), weights)
         given, found, regraded = (matching.moments(_patches(side)) for side in (batch.source, result, batch.target))
@@ -98,12 +100,17 @@ class StyleScheme:
             torch.lerp(own * dimming, advised, advice.trust) for own, advised in zip(fallback, aim, strict=True)
         )
         colour_error = [(mean - aim_mean)[..., 1:], (tint - aim_tint) * tone.detach(), (colour - aim_colour) * 0.7]
-        tone_error = torch.cat([(mean - aim[0])[..., :1], tone - aim[1]], 2) * advice.trust
+        # And it goes only part of the way to the reference's brightness.
+        reach = 0.4 + 0.6 * advice.trust
+        tone_error = torch.cat(
+            [(mean - torch.lerp(fallback[0], aim[0], reach))[..., :1], tone - torch.lerp(fallback[1], aim[1], reach)], 2
+        )
+        care = (3 - 2 * advice.trust + advice.loyalty)[..., 0]
 
         ours, theirs = to_ycc(result), to_ycc(batch.reference)
         # Regions that keep their own colour are not asked to help make up the reference's palette.
         free = advice.trust.expand(-1, -1, weights.shape[2]).square() + 1e-3
-        levels = _level_gap(_patches(ours)[..., 0], torch.ones_like(free), _patches(theirs)[..., 0], weights)
+        levels = _level_gap(_patches(ours)[..., 0], free, _patches(theirs)[..., 0], weights)
         directions = result.new_tensor([[0, 0, 0, 0], [1, 0.7, 0, -0.7], [0, 0.7, 1, 0.7]])
         palette = sum(
             _level_gap(
@@ -113,11 +120,12 @@ class StyleScheme:
         )
         crispness = _edge_energy(ours, torch.ones_like(batch.weights)) / _edge_energy(theirs, batch.weights)
         return {
-            "levels": levels.mean(),
-            "region brightness": _length(tone_error).mean(),
-            "region colour": (_length(torch.cat(colour_error, 2)) * (2 - advice.trust + advice.loyalty)[..., 0]).mean(),
+            "trust": F.binary_cross_entropy_with_logits(trust, advice.trust.clamp(0, 1), 1 + advice.loyalty),
+            "levels": (levels * free.mean((1, 2))).mean(),
+            "region brightness": (_length(tone_error) * care).mean(),
+            "region colour": (_length(torch.cat(colour_error, 2)) * care).mean(),
             "palette": (palette * free.mean((1, 2))).mean() / 2,
-            "crispness": _length(crispness.log()[..., None] / 2, 0.1).mean(),
+            "crispness": (_length(crispness.log()[..., None] / 2, 0.1) * free.mean((1, 2))).mean(),
         }
 
 
