@@ -90,10 +90,10 @@ def test_fitting_around_an_inpaint_removes_the_seam():
     original = sample("portrait", 384)
     painted = disc(original, 0.25)
     wanted = torch.where(painted, original.flip(1, 2), original)
-    decoded = graded(wanted) + 0.03 * coordinates(original)[1]
+    decoded = wanted ** torch.tensor([0.9, 1, 1.1]) * 0.92 + 0.02 + 0.05 * coordinates(original)[1]
     fixed = lifted(decoded, decoded, original, mask=painted[..., 0].float(), invert_mask=True)
     rim = (painted & ~disc(original, 0.23))[..., 0]
-    assert (decoded - wanted)[0][rim].abs().mean() > 10 * LEVEL
+    assert (decoded - wanted)[0][rim].abs().mean() > 5 * LEVEL
     assert (fixed - wanted)[0][rim].abs().mean() < 0.7 * LEVEL
     assert psnr(fixed, wanted) > 45
 

@@ -13,12 +13,15 @@ from .pair import Pair
 from .planes import Size, blurred, dilated, ramp, scaled, size_of, typical
 from .solve import OVERALL_SAMPLES, local_curves, overall_curves
 
-UNRELATED_EDGES, UNRELATED_AREA = 0.7, 0.5  # the shares that are new in two different pictures
+UNRELATED_EDGES, UNRELATED_AREA = 0.7, 0.4  # the shares that are new in two different pictures
 SMOOTHEST, ROUGHEST = 1e-2, 1e-7  # at the ends of locality
 MIN_CELLS, MAX_CELLS = 8, 44
+TRIAL_LOCALITY, TRIAL_SMOOTHNESS = 0.55, 3e-6
 FIRST_STIFFNESS = 0.1
-LEAST_GRAIN, USUAL_GRAIN = 0.001, 0.015
-USUAL_CLARITY = 10.0  # how far local light usually stands out from grain, in energy
+LEAST_GRAIN, USUAL_GRAIN = 0.001, 0.03
+USUAL_CLARITY = 15.0  # how far local light usually stands out from grain, in energy
+MAX_CAUTION = 1000.0
+BELL = ((0.6, 0.35), (1.8, 0.15))  # each side of a bell curve, as distances and shares
 ABSORBED, MAX_BIAS = 8.0, 1.3
 
 
@@ -35,16 +38,20 @@ def weigh(pair: Pair) -> Evidence:
     source, target, covered, weights = pair
     graded = unit(_graded(source, overall_curves(source, target, weights, stiffness=3)))
     new, new_share = redrawn.new_edges(pair, graded)
+    unrelated = new_share > UNRELATED_EDGES
+    if new.any() and not unrelated:  # an edge that local curves can make after all is light, not a drawing
+        trial = local_curves(source, target, weights, _grid(size_of(source), TRIAL_LOCALITY), TRIAL_SMOOTHNESS, 1)
+        new = torch.minimum(new, 2 * dilated(redrawn.new_edges(pair, unit(_graded(source, trial)))[0], 1))
     if not new.any():
         return Evidence(pair, new, target - graded)
 
-    sure = weights * (1 - 0.999 * scaled(dilated(new, 1), size_of(source)))
+    sure = weights * (1 - 0.999 * scaled(dilated(new, 1).sign(), size_of(source)))
     for _ in range(3):
         curves = overall_curves(source, target, sure * _leniency(target - graded, sure, new, 0.01), stiffness=100)
         graded = unit(_graded(source, curves))
     regions = redrawn.regions(new, (target - graded) * covered, weights)
     kept = weights * (scaled(regions, size_of(source)) < 0.5)
-    if not kept.any() or (new_share > UNRELATED_EDGES and kept.sum() < (1 - UNRELATED_AREA) * weights.sum()):
+    if not kept.any() or (unrelated and kept.sum() < (1 - UNRELATED_AREA) * weights.sum()):
         return Evidence(pair._replace(target=_recoloured(pair)), torch.ones_like(new), torch.zeros_like(source), True)
     return Evidence(pair._replace(weights=kept), regions, target - graded)
 
@@ -70,12 +77,9 @@ def fit(evidence: Evidence, locality: float) -> tuple[Curves, Tensor]:
     # Grain would make the curves wobble and the grid blotchy. Both get as much freedom as the target has earned.
     grain = float(_mean(error.square().clamp(max=0.003), weights)) + LEAST_GRAIN**2
     local_light = float(_mean(blurred(leftover * weights, 4.0).square(), weights))
-    caution = min(0.5 + USUAL_CLARITY * grain / (local_light + 1e-9), CAP)
+    caution = min(0.5 + USUAL_CLARITY * grain / (local_light + 1e-9), MAX_CAUTION)
     curves = solve(aim, weights * _leniency(error, weights, regions, 0.02), grain / USUAL_GRAIN**2, caution)
     return curves, _missed((target - unit(_graded(source, curves))) * covered, regions)
-
-
-CAP = 1000
 
 
 class Pool:
@@ -108,9 +112,10 @@ def _averaging_bias(source: Tensor, curves: Curves, error: Tensor, weights: Tens
     detail = source - blurred(source, 1.0)
     grey = detail.mean(0, keepdim=True)
     spread = blurred(detail * grey, 1.0) * (blurred(grey.square(), 1.0) + 1e-7).rsqrt()
-    spread = spread.clamp(-source, source).clamp(source - 1, 1 - source)
-    darker, same, lighter = (unit(_graded(source + side * spread, curves)) for side in (-1, 0, 1))
-    bias = (darker + lighter) / 2 - same
+    bias = -unit(_graded(source, curves))
+    for distance, share in BELL:
+        step = (distance * spread).clamp(-source, source).clamp(source - 1, 1 - source)
+        bias += share * (unit(_graded(source - step, curves)) + unit(_graded(source + step, curves)))
     fine_bias, fine_error = (planes - blurred(planes, 1.5) for planes in (bias, error))
     amount = _mean(fine_bias * fine_error, weights) / (_mean(fine_bias.square(), weights) + 1e-12)
     return bias * (ABSORBED * amount).clamp(0, MAX_BIAS)

@@ -7,15 +7,16 @@ from .pair import Pair
 from .planes import blurred, dilated, ramp, size_of, typical, within
 
 MAP_SIDE = 96
-FAINTEST_EDGE = 0.005  # in the band-passed picture; about a step of 0.04
+FAINTEST_EDGE, STEP_PER_DETAIL = 0.005, 8  # in the band-passed picture, and the height of a step for each unit there
 # The share of an edge's energy that may go unexplained. Editors that move every edge a little get more.
 MIN_SLACK, MAX_SLACK = 0.025, 0.15
 WALKS = 60
 WALLED_IN = 0.25
+SPECK = 0.18  # edges sparser than this enclose nothing
 
 
 def new_edges(pair: Pair, graded: Tensor) -> tuple[Tensor, float]:
-    """A small map that is 1 where either picture has edges that the other lacks, and those edges' share of all.
+    """A small map of the height of edges that either picture has and the other lacks, and their share of all.
 
     `graded` is the source under the best overall grade. What that explains is not new.
     """
@@ -38,7 +39,9 @@ def new_edges(pair: Pair, graded: Tensor) -> tuple[Tensor, float]:
     new = missing > floor + slack * strength
     # Against a flat target any grade leaves little error, so here only the edges themselves are compared.
     foreign = unlike > floor + 0.1 * strength
-    return new[None].float(), float((foreign * visible).sum() / (visible.sum() + 0.05 * weights.sum() + 1e-9))
+    return (new * missing.sqrt() * STEP_PER_DETAIL)[None], float(
+        (foreign * visible).sum() / (visible.sum() + 0.05 * weights.sum() + 1e-9)
+    )
 
 
 def _unexplained(products: Tensor) -> Tensor:
@@ -59,13 +62,17 @@ def regions(new: Tensor, error: Tensor, weights: Tensor) -> Tensor:
     """The new edges and what they enclose, given the error of a fit too stiff to follow either.
 
     A flat new object and a pool of soft light both leave an error. The one is bounded by new edges, the other fades
-    into the rest. So each such point is judged by which of the two a random walk from it would reach first.
+    into the rest. So each such point is judged by which of the two a random walk from it would reach first,
+    and by whether the edges it reaches are high enough to account for its error.
     """
     size = misfit(error, new)
     usual = typical(size, blurred(weights, 0.5, size_of(new)))
-    walls = dilated(new, 1) > 0
+    heights = dilated(new, 2)
+    walls = dilated(new * (blurred(new.sign(), 4.0) > SPECK), 1) > 0
     undecided = (size > (2.5 * usual).clamp(0.025, 0.06)) & ~walls
-    reached = sides = torch.cat([walls, ~walls & ~undecided]).float()
+    reached = sides = torch.cat([~undecided, walls, walls * heights])
     for _ in range(WALKS if undecided.any() else 0):
         reached = torch.where(undecided, blurred(reached, 1.5), sides)
-    return dilated(torch.maximum(new, (undecided & (reached[:1] > WALLED_IN * reached.sum(0))).float()), 1)
+    anything, any_wall, height = reached.split(1)
+    enclosed = undecided & (any_wall > WALLED_IN * anything) & (height > WALLED_IN * size * anything)
+    return dilated(((new > 0) | enclosed).float(), 1)

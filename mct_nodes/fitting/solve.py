@@ -20,7 +20,8 @@ OVERALL_SAMPLES = 12_000
 # Costs beside the mean squared error, for a channel's own curve and for the two that cross into it.
 BEND_COSTS, SLOPE_COSTS = (1e-4, 1e-3), (1e-6, 3e-5)
 # The cost of varying between cells: for the change to a dark grey, then for each feature's part in the change.
-PIVOT, FEATURE_COSTS = (1, 0.3, 0, 0, 0.2), (1.0, 0.2, 0.02, 0.02, 0.02)
+PIVOT, FEATURE_COSTS = (1, 0.3, 0, 0, 0.2), (1.0, 0.1, 0.01, 0.01, 0.01)
+HOLE_COSTS = (1.0, 5, 5, 5, 5)
 LEAK = 0.3  # lets local changes fade over about a picture's width where nothing holds them
 
 
@@ -42,7 +43,11 @@ def local_curves(
             local_curves(source.mT, target.mT, weights.mT, grid[::-1], smoothness, stiffness).knots.transpose(1, 2)
         )
     within_tiles, with_overall, overall = _normal_equations(source, target, weights, grid)
-    within_tiles = within_tiles + smoothness * _tile_costs(grid[0] * grid[1])
+    # Across a hole only the offset may vary freely. Gains there would follow whatever few colours lie on its rim.
+    filled = within_tiles[..., ::FEATURES, ::FEATURES].sum((2, 3), keepdim=True)
+    empty = filled < 0.02 * filled.mean()
+    everywhere, in_holes = (_tile_costs(grid, costs) for costs in (FEATURE_COSTS, HOLE_COSTS))
+    within_tiles = within_tiles + smoothness * torch.where(empty, in_holes, everywhere)
 
     # Block Cholesky: each row of cells is eliminated in turn, which leaves the equations of the overall curves.
     length = grid[1] * FEATURES
@@ -112,12 +117,14 @@ def _band(tiles: Tensor) -> Tensor:
     return band.view(2 * (count + 1) * FEATURES, -1)
 
 
-def _tile_costs(cells: int) -> Tensor:
+def _tile_costs(grid: Size, costs: tuple[float, ...]) -> Tensor:
     terms = torch.eye(FEATURES, dtype=torch.float64)
     terms[0] = terms.new_tensor(PIVOT)
     two, step = torch.eye(2, dtype=torch.float64), terms.new_tensor([[1, -1], [-1, 1]])
-    corners = (torch.kron(two, step) + torch.kron(step, two)) / 2 + torch.kron(two, two) * LEAK / (4 * cells)
-    return torch.kron(corners, (terms.T * terms.new_tensor(FEATURE_COSTS)) @ terms)
+    corners = (torch.kron(two, step) + torch.kron(step, two)) / 2 + torch.kron(two, two) * LEAK / (
+        4 * grid[0] * grid[1]
+    )
+    return torch.kron(corners, (terms.T * terms.new_tensor(costs)) @ terms)
 
 
 def _best_curves(products: Tensor, stiffness: float) -> Tensor:
