@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 from support import LEVEL, coordinates, psnr, sample, smooth_sky
@@ -63,6 +64,23 @@ def test_a_moved_and_grainy_target_is_aligned(window, size):
     fit = fit_curves(resize(image, 256, 256), target + 0.02 * torch.randn_like(target))
     assert psnr(slice_curves(image, fit.curves), relit(image)) > 35
     assert fit.missed.mean() < 0.02
+
+
+def test_things_that_moved_a_little_are_followed():
+    image = sample("portrait", 512)
+    drift = F.interpolate(torch.randn(1, 2, 12, 12), 512, mode="bicubic").movedim(1, -1) * 1.5 / 256
+    places = F.affine_grid(torch.eye(2, 3)[None], (1, 3, 512, 512), align_corners=False) + drift
+    moved = F.grid_sample(relit(image).movedim(-1, 1), places, "bicubic", "border", align_corners=False)
+    assert psnr(lifted(image, image, moved.movedim(1, -1)), relit(image)) > 35
+
+
+def test_a_soft_picture_on_either_side_does_not_change_the_contrast_of_detail():
+    def soft(image):
+        return F.interpolate(quarter(image).movedim(-1, 1), image.shape[1:3], mode="bicubic").movedim(1, -1)
+
+    image = sample("portrait", 384)
+    assert psnr(lifted(image, image, soft(graded(image))), graded(image)) > 38
+    assert psnr(lifted(image, soft(image), graded(image)), graded(image)) > 38
 
 
 @pytest.mark.parametrize("name", ["portrait", "hazy"])

@@ -22,6 +22,7 @@ from PIL import Image
 from support import ROOT, SAMPLES, TASKS, psnr, read
 
 import mct_nodes
+from training import train
 
 pytestmark = pytest.mark.skipif(not os.environ.get("COMFYUI_DIR"), reason="COMFYUI_DIR is not set")
 PATIENCE = 240
@@ -144,3 +145,17 @@ def test_the_users_own_weights_are_found_and_reloaded_when_they_change(comfy):
     for task in TASKS:
         shutil.copy(ROOT / "pretrained" / f"{task}-lite.safetensors", comfy.base / "models/mct/mine.safetensors")
         assert psnr(comfy.run("mine.safetensors")[0], expected(comfy, task)) > 48
+
+
+def test_a_look_trained_while_comfyui_runs_appears_in_the_list(comfy, tmp_path):
+    for side, mode in (("input", "RGB"), ("target", "L")):
+        (tmp_path / side).mkdir()
+        for name in ("dull.jpg", "portrait.jpg"):
+            with Image.open(SAMPLES / name) as photo:
+                photo.convert(mode).save(tmp_path / side / name)
+    out = comfy.base / "models/mct/my-look.safetensors"
+    assert (
+        train.main(["--task=retouch", "--start-from=retouch", f"--data={tmp_path}", f"--out={out}", "--steps=2"]) == 0
+    )
+    node = comfy.wait_for("/object_info/MCTBackbone")["MCTBackbone"]
+    assert [name for name in node["input"]["required"]["model"][0] if "my-look" in name] == [out.name]

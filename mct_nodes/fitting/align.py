@@ -1,6 +1,7 @@
-"""Finds how a target is shifted, scaled or cropped against its source, whatever was done to its colours.
+"""Finds where each pixel of a source lies in its target, whatever was done to the colours.
 
-A placement is a 2 x 3 matrix from the source's coordinates to the target's, each from -1 to 1.
+First one placement for the whole picture: a 2 x 3 matrix from the source's coordinates to the target's, each from
+-1 to 1. Then a smooth drift on top of it, because generative editors also move things a little.
 """
 
 import itertools
@@ -17,11 +18,13 @@ SCALES = (0.88, 0.94, 1.0, 1.06, 1.13)
 MAX_SHIFT = 0.12  # of a side
 STEPS = 6
 NEGLIGIBLE = 0.15  # pixels
-MIN_AGREEMENT = 0.15
+MIN_AGREEMENT, FULL_AGREEMENT, DRIFT_MARGIN = 0.15, 0.99, 0.004
+DRIFT_STEPS, DRIFT_RADIUS = 3, 3.5
+UNMOVED = torch.eye(2, 3)
 
 
-def placement(source: Tensor, target: Tensor, weights: Tensor) -> Tensor | None:
-    """For planes [3, height, width] and the source's weights [1, height, width]. None if the frames coincide."""
+def places_in_target(source: Tensor, target: Tensor, weights: Tensor) -> Tensor | None:
+    """[1, height, width, 2], for planes [3, height, width] and the source's weights. None if the frames coincide."""
     sizes = dict.fromkeys(within(size_of(source), side**2) for side in LEVEL_SIDES)
     levels = [
         (_texture(source, size), _texture(target, size), scaled(weights, size))
@@ -34,21 +37,33 @@ def placement(source: Tensor, target: Tensor, weights: Tensor) -> Tensor | None:
     found = _search(*levels[0], stretch)
     for level in levels:
         found = _refine(*level, found)
-    unmoved = torch.eye(2, 3)
-    if ((found - unmoved).abs().sum(1) * torch.tensor(size_of(source)[::-1]) / 2).max() < NEGLIGIBLE:
-        return None
-    better = _agreement(*levels[-1], found) > max(_agreement(*levels[-1], unmoved), MIN_AGREEMENT)
-    return found if better else None
+
+    finest, size = size_of(levels[-1][0]), size_of(source)
+    still, moved = (_agreement(*levels[-1], _places(each[None], finest)) for each in (UNMOVED, found))
+    largest_move = ((found - UNMOVED).abs().sum(1) * torch.tensor(size[::-1]) / 2).max()
+    if largest_move < NEGLIGIBLE or moved < max(still, MIN_AGREEMENT):
+        found, moved = UNMOVED, still
+    if MIN_AGREEMENT < moved < FULL_AGREEMENT:
+        drift = torch.zeros(2, 1, 1)
+        for level in levels[-2:]:
+            drift = _follow(*level, found, drift)
+        if _agreement(*levels[-1], _places(found[None], finest, drift)) > moved + DRIFT_MARGIN + 0.15 * (1 - moved):
+            return _places(found[None], size, drift)
+    return None if found is UNMOVED else _places(found[None], size)
 
 
-def placed(planes: Tensor, placements: Tensor, size: Size, mode: str = "bilinear") -> tuple[Tensor, Tensor]:
-    """The target's planes in the source's frame, and 1 where it has pixels there, for each placement."""
-    across, down = _coordinates(size)
-    places = placements[:, None, None, :, 0] * across[..., None] + placements[:, None, None, :, 1] * down[..., None]
-    places = places + placements[:, None, None, :, 2]
+def sampled(planes: Tensor, places: Tensor, mode: str = "bicubic") -> tuple[Tensor, Tensor]:
+    """The target's planes in the source's frame, and 1 where it has pixels there, for each set of places."""
     moved = F.grid_sample(planes.expand(len(places), -1, -1, -1), places, mode, "border", align_corners=False)
     across, down = places[:, None].abs().unbind(4)
     return moved, ((across <= 1 - 0.8 / planes.shape[2]) & (down <= 1 - 0.8 / planes.shape[1])).float()
+
+
+def _places(placements: Tensor, size: Size, drift: Tensor | None = None) -> Tensor:
+    across, down = _coordinates(size)
+    by_across, by_down, shift = placements[:, None, None].unbind(4)
+    places = by_across * across[..., None] + (by_down * down[..., None] + shift)
+    return places if drift is None else places + scaled(drift, size).movedim(0, -1)
 
 
 def _coordinates(size: Size) -> tuple[Tensor, Tensor]:
@@ -63,8 +78,8 @@ def _texture(planes: Tensor, size: Size) -> Tensor:
     return detail * (blurred(detail.square(), 3.0) + 0.004**2).rsqrt()
 
 
-def _agreement(source: Tensor, target: Tensor, weights: Tensor, placement: Tensor) -> float:
-    moved, inside = placed(target, placement[None], size_of(source), "bicubic")
+def _agreement(source: Tensor, target: Tensor, weights: Tensor, places: Tensor) -> float:
+    moved, inside = sampled(target, places)
     weights = weights * inside
     energy = (weights * source.square()).sum() * (weights * moved.square()).sum()
     return float((weights * source * moved).sum() / (energy.sqrt() + 0.01 * weights.sum() + 1e-9))
@@ -77,7 +92,7 @@ def _search(source: Tensor, target: Tensor, weights: Tensor, stretch: float) -> 
     scales = torch.tensor([*itertools.product(SCALES, SCALES), *cropped])
     placements = F.pad(scales.diag_embed(), (0, 1))
     height, width = size = size_of(source)
-    moved, inside = placed(target, placements, size)
+    moved, inside = sampled(target, _places(placements, size), "bilinear")
     scores = torch.fft.irfft2(torch.fft.rfft2(moved * inside) * torch.fft.rfft2(source * weights).conj(), size)
     down, across = torch.fft.fftfreq(height), torch.fft.fftfreq(width)
     distance = torch.maximum(down[:, None].abs(), across.abs())
@@ -95,7 +110,7 @@ def _refine(source: Tensor, target: Tensor, weights: Tensor, placement: Tensor) 
     basis = torch.stack(torch.broadcast_tensors(*_coordinates(size), torch.ones(())))
     slopes = torch.cat([across * basis, down * basis]).flatten(1)
     for _ in range(STEPS):
-        moved, inside = placed(target, placement[None], size, "bicubic")
+        moved, inside = sampled(target, _places(placement[None], size))
         error = source - moved[0]
         say = (weights * inside / (1 + blurred(error.square(), 2.0) / 0.25).square()).flatten()
         normal = (slopes * say) @ slopes.T
@@ -105,3 +120,19 @@ def _refine(source: Tensor, target: Tensor, weights: Tensor, placement: Tensor) 
         if step.abs().max() * max(size) / 2 < NEGLIGIBLE / 10:
             break
     return placement
+
+
+def _follow(source: Tensor, target: Tensor, weights: Tensor, placement: Tensor, drift: Tensor) -> Tensor:
+    """Lucas-Kanade steps for the drift, [2, height, width]. It stays 0 where there is nothing to follow."""
+    size = size_of(source)
+    down, across = torch.gradient(source, dim=(1, 2))
+    pixel = 2 / torch.tensor(size[::-1]).view(2, 1, 1)
+    for _ in range(DRIFT_STEPS):
+        moved, inside = sampled(target, _places(placement[None], size, drift))
+        error, say = source - moved[0], weights * inside[0]
+        terms = torch.cat([across * across, down * down, across * down, across * error, down * error, error * error])
+        xx, yy, xy, xe, ye, ee = blurred(terms * say, DRIFT_RADIUS)
+        xx, yy = xx + 0.01 + 0.1 * ee, yy + 0.01 + 0.1 * ee
+        step = torch.stack([yy * xe - xy * ye, xx * ye - xy * xe]) / (xx * yy - xy * xy)
+        drift = scaled(drift, size) + step.clamp(-1, 1) * pixel
+    return blurred(drift, 1.0)

@@ -8,7 +8,8 @@ from torch import Tensor
 from ..downsampling import resize
 from ..tensors import fitted_mask, unit
 from . import align
-from .planes import Size, blurred, scaled, size_of, within
+from .focus import equally_sharp
+from .planes import Size, scaled, size_of, within
 
 WORKING_PIXELS = 224**2
 
@@ -23,7 +24,6 @@ class Pair(NamedTuple):
 def prepare(source: Tensor, target: Tensor, mask: Tensor | None, invert_mask: bool) -> Pair:
     """From one frame of each, [1, height, width, channels], and a mask [1, height, width] of any size."""
     pixels = min(WORKING_PIXELS, *(1.5 * side.shape[1] * side.shape[2] for side in (source, target)))
-    same_size = source.shape[1:3] == target.shape[1:3]
     source, target = (_planes(side, within((side.shape[1], side.shape[2]), pixels)) for side in (source, target))
     size = size_of(source)
     selected = torch.ones(1, *size)
@@ -32,18 +32,16 @@ def prepare(source: Tensor, target: Tensor, mask: Tensor | None, invert_mask: bo
     # A pixel on the mask's edge is partly what the mask leaves out.
     selected = (selected / selected.max().clamp(min=1e-12)) ** 4
 
-    placement = align.placement(source[:3], target[:3], selected)
+    places = align.places_in_target(source[:3], target[:3], selected)
     covered = torch.ones(1, *size)
-    if placement is not None or not same_size:
-        moved, inside = align.placed(
-            target, torch.eye(2, 3)[None] if placement is None else placement[None], size, "bicubic"
-        )
-        # Resampling softens the target. Unless the source is as soft, the curves would lose contrast.
-        source, target = blurred(source, 0.6), unit(blurred(moved[0], 0.55))
-        covered = covered if placement is None else inside[0]
+    if places is None:
+        target = scaled(target, size)
+    else:
+        (target,), (covered,) = align.sampled(target, places)
     for alpha in (*source[3:], *target[3:]):
         covered = covered * alpha**4
-    return Pair(unit(source[:3]), target[:3], covered, covered * selected)
+    source, target = equally_sharp(source[:3], target[:3], covered * selected)
+    return Pair(unit(source), unit(target), covered, covered * selected)
 
 
 def _planes(image: Tensor, size: Size) -> Tensor:

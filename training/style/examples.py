@@ -58,7 +58,7 @@ class Drawer:
         return self._examples(given[..., : self.size], *wanted.chunk(2, 3), photos, windows, generator)
 
     def unrelated(self, among: Tensor, count: int, generator: torch.Generator) -> Examples:
-        """Two photos, more often than not of similar things, and now and then in colours that do not suit the source."""
+        """Two photos, mostly of similar things, now and then in colours that do not suit the source."""
         sources = among[torch.multinomial(self.source_odds[among], count, True, generator=generator)]
         others = among[torch.multinomial(self.odds[among], count * CANDIDATES, True, generator=generator)]
         others = others.view(count, CANDIDATES)
