@@ -1,6 +1,6 @@
 """Prints the tables of docs/performance.md."""
 
-import importlib.util
+import argparse
 import sys
 import tempfile
 from collections.abc import Callable
@@ -8,67 +8,38 @@ from contextlib import redirect_stdout
 from functools import partial
 from io import StringIO
 from pathlib import Path
-from typing import Any
+from types import SimpleNamespace
 
 import torch
 from torch import Tensor
 
 import mct_nodes
 from mct_nodes import Curves, cli, downsample, slice_curves
-from mct_nodes.downsampling import resize
 from mct_nodes.files import read_photo, write_photo
 from mct_nodes.slicing import portable
 from mct_nodes.tensors import allocate, from_float
 
-from . import peers
-from .measuring import added_megabytes, best_milliseconds
+from . import matching, peers
+from .measuring import added_megabytes, best_milliseconds, header, row
+from .subjects import SIZES, graph, load_nodes, photo
 
-ROOT = Path(__file__).resolve().parents[1]
-SIZES = {"512 px": (512, 512), "1080p": (1080, 1920), "4K": (2160, 3840), "8K": (4320, 7680)}
 FOLDER_PHOTOS = 8
 
 
-def photo(height: int, width: int) -> Tensor:
-    """The sample, with grain so that neighbouring pixels differ as a camera's do."""
-    image = resize(read_photo(ROOT / "docs/samples/hazy.jpg").pixels, height, width)
-    return image.add_(torch.randn(height, width, 1), alpha=0.01).clamp_(0, 1)
-
-
-def node_graph() -> Callable[[Tensor], object]:
-    spec: Any = importlib.util.spec_from_file_location("pack", ROOT / "__init__.py")
-    pack = sys.modules["pack"] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(pack)
-    shrink, predict, apply = (
-        pack.NODE_CLASS_MAPPINGS[name]().run for name in ("MCTDownsample", "MCTBackbone", "MCTCurveSlice")
-    )
-    return lambda image: apply(image, *predict(*shrink(image), "dehaze-lite.safetensors"))
-
-
-def row(*cells: object) -> None:
-    texts = (f"{cell:.{1 if cell < 100 else 0}f}" if isinstance(cell, float) else str(cell) for cell in cells)
-    print(f"| {' | '.join(texts)} |", flush=True)
-
-
-def header(*titles: str) -> None:
-    print()
-    row(*titles)
-    row(*["---"] * len(titles))
-
-
-def memory(graph: Callable[[Tensor], object]) -> None:
+def memory(nodes: SimpleNamespace) -> None:
     header("Input", "MB beyond input and output")
     cases = {"4K, first run": (1, "4K"), "4K": (1, "4K"), "8K": (1, "8K"), "100 frames of 1080p": (100, "1080p")}
     for name, (frames, size) in cases.items():
         image = torch.rand(frames, *SIZES[size], 3)
-        row(name, max(0, round(added_megabytes(partial(graph, image)) - image.nbytes / 1e6)))
+        row(name, max(0, round(added_megabytes(partial(graph, nodes, image)) - image.nbytes / 1e6)))
 
 
-def by_size(graph: Callable[[Tensor], object]) -> None:
+def by_size(nodes: SimpleNamespace) -> None:
     images = [photo(*size) for size in SIZES.values()]
     coarse, fine = (Curves(torch.rand(1, cells, cells, 3, 8, 3) / 3) for cells in (32, 256))
     cases: dict[str, Callable[[Tensor], object]] = {
         "Memory copy": peers.copy,
-        "Whole graph, nodes": graph,
+        "Whole graph, nodes": partial(graph, nodes),
         "Whole graph, Python": mct_nodes.load("dehaze"),
         "Downsample": downsample,
         "Slice, 32 x 32 cells": lambda image: slice_curves(image, coarse),
@@ -117,11 +88,18 @@ def recode(path: Path) -> None:
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--only", choices=("dehaze", "matching"))
+    only = parser.parse_args().only
     print(f"torch {torch.__version__}, {torch.get_num_threads()} threads")
     with torch.inference_mode(), tempfile.TemporaryDirectory() as scratch:
-        nodes = node_graph()
-        if sys.platform == "linux":
-            memory(nodes)
-        by_size(nodes)
-        by_layout()
-        command_line(Path(scratch))
+        loaded = load_nodes()
+        if only != "matching":
+            if sys.platform == "linux":
+                memory(loaded)
+            by_size(loaded)
+            by_layout()
+            command_line(Path(scratch))
+        if only != "dehaze":
+            matching.style_and_fit(loaded)
+            matching.command_line(Path(scratch))

@@ -27,3 +27,14 @@ def added_megabytes(work: Work) -> float:
     before = status("VmRSS")
     work()
     return status("VmHWM") - before
+
+
+def row(*cells: object) -> None:
+    texts = (f"{cell:.{1 if cell < 100 else 0}f}" if isinstance(cell, float) else str(cell) for cell in cells)
+    print(f"| {' | '.join(texts)} |", flush=True)
+
+
+def header(*titles: str) -> None:
+    print()
+    row(*titles)
+    row(*["---"] * len(titles))

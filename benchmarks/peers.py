@@ -1,7 +1,10 @@
 """What the timings are set beside."""
 
+import os
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import torch
@@ -47,3 +50,17 @@ def opencolorio_lut() -> Callable[[Tensor], Tensor]:
         return out
 
     return apply
+
+
+def transfer_color() -> dict[str, Callable[[Tensor, Tensor], object]]:
+    """Each method of ComfyUI's own node, if COMFYUI_DIR names an installation that this Python can import."""
+    if not (folder := os.environ.get("COMFYUI_DIR")):
+        return {}
+    sys.path.append(folder)
+    from comfy.cli_args import args
+
+    args.cpu = True
+    from comfy_extras.nodes_post_processing import ColorTransfer
+
+    run = partial(ColorTransfer.execute, source_stats={"source_stats": "per_frame"})
+    return {method: partial(run, method=method) for method in ("histogram", "mkl_lab", "reinhard_lab")}

@@ -10,10 +10,10 @@ from torch import Tensor
 from .backbones import Backbone, StyleBackbone
 from .chunks import Progress, in_chunks, items_for
 from .curves import Curves, check_frame_mode
-from .downsampling import downsample, nearest_multiple, resize
+from .downsampling import DEFAULT_SIZE, downsample, nearest_multiple, resize
 from .errors import InputError
 from .slicing import slice_curves
-from .style import Style
+from .style import Style, visible_part
 from .tensors import checked_image
 from .weights import find_weights, load_weights
 
@@ -69,18 +69,18 @@ class Model:
 
         def against(small: Tensor, references: Tensor, chunk: slice) -> Curves:
             # A reference that the whole chunk shares is read once.
-            chosen = (
-                references[-1:] if chunk.start >= len(references) - 1 else references[items_for(chunk, len(references))]
-            )
-            chosen = resize(chosen, size, size).to(device)
-            curves: Curves = self.network(small, chosen[..., :3], chosen[..., 3])
+            shared = chunk.start >= len(references) - 1
+            chosen = references[-1:] if shared else references[items_for(chunk, len(references))]
+            curves: Curves = self.network(small, resize(chosen, size, size).to(device))
             return curves
 
         def predict_chunk(chunk: slice) -> Curves:
-            small = resize(image[chunk], height, width)[..., :3].to(device)
             if style is None:
-                curves: Curves = self.network(small)
+                curves: Curves = self.network(resize(image[chunk], height, width)[..., :3].to(device))
             else:
+                # By the same steps as a reference, so that a picture given itself is found equal.
+                first = resize(image[chunk], max(height, DEFAULT_SIZE), max(width, DEFAULT_SIZE))
+                small = resize(visible_part(first), height, width).to(device)
                 pictures, shares = zip(*style.references, strict=True)
                 curves = Curves.mix([against(small, each, chunk) for each in pictures], shares)
             return curves.to(image.device)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from .chunks import Progress, in_chunks, items_for
@@ -12,6 +13,7 @@ from .errors import InputError
 from .tensors import checked_image, checked_mask, fitted_mask, require_selection, to_float, unit
 
 DEFAULT_WEIGHT = 0.5
+TINY = 1e-20
 
 
 class Reference(NamedTuple):
@@ -65,27 +67,38 @@ def style_reference(
     return Style(tuple(reference for reference in mixed if reference.share))
 
 
+def visible_part(small: Tensor) -> Tensor:
+    """Small float pictures as RGB and a weight, which is 0 where they are wholly transparent."""
+    if small.shape[3] == 3:
+        return F.pad(small, (0, 1), value=1)
+    return _painted_over(unit(small[..., :3]), (small[..., 3:] > 0).float())
+
+
 def _reduced(picture: Tensor, mask: Tensor | None, invert_mask: bool) -> Tensor:
     if mask is None:
-        small = resize(picture, DEFAULT_SIZE, DEFAULT_SIZE)
-        if not (small[..., 3:] < 1).any():
-            return torch.nn.functional.pad(small[..., :3], (0, 1), value=1)
-    weights = unit(to_float(picture[..., 3])) if picture.shape[3] == 4 else picture.new_ones((), dtype=torch.float32)
-    if mask is not None:
-        weights = weights * unit(
-            fitted_mask(mask[None].to(picture.device), picture.shape[1], picture.shape[2], invert_mask)
-        )
-    return _selection(picture[0, ..., :3], weights[0])
+        small = visible_part(resize(picture, DEFAULT_SIZE, DEFAULT_SIZE))
+    else:
+        small = _selection(picture, mask, invert_mask)
+    if not small[..., 3].any():
+        raise InputError("All that counts of the reference is transparent. Use another picture or mask.")
+    return small
 
 
-def _selection(picture: Tensor, weights: Tensor) -> Tensor:
-    """The box around what counts, with all else painted over in its mean colour, so that it has no say at all."""
-    rows, columns = (weights.amax(axis).nonzero()[:, 0].tolist() for axis in (1, 0))
-    if not rows:
-        raise InputError("The reference is wholly transparent where its mask selects it. Use another picture or mask.")
+def _selection(picture: Tensor, mask: Tensor, invert_mask: bool) -> Tensor:
+    """The box around what the mask selects. Not a trace of the rest gets into it."""
+    # A mask is averaged only down to sides of 2. Below that it is sampled, which could miss what it selects.
+    height, width = (max(side, 2) for side in picture.shape[1:3])
+    picture = picture.expand(1, height, width, -1)[0]
+    weights = unit(fitted_mask(mask[None].to(picture.device), height, width, invert_mask))[0]
+    rows, columns = (weights.amax(axis).nonzero()[:, 0].tolist() or [0] for axis in (1, 0))
     box = slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
-    weights = weights[box][..., None] / weights.max()
-    small = resize(torch.cat([unit(to_float(picture[box])) * weights, weights], 2)[None], DEFAULT_SIZE, DEFAULT_SIZE)
-    colours, weights = small[..., :3], small[..., 3:]
-    colours = torch.where(weights > 0, colours / weights, colours.sum((1, 2)) / weights.sum())
-    return torch.cat([colours, weights / weights.max()], 3)
+    pixels = unit(to_float(picture[box]))
+    weights = weights[box][..., None] * (pixels[..., 3:] > 0).all(2, keepdim=True)
+    small = resize(torch.cat([pixels[..., :3] * weights, weights], 2)[None], DEFAULT_SIZE, DEFAULT_SIZE)
+    return _painted_over(small[..., :3] / small[..., 3:].clamp(min=TINY), small[..., 3:] / small.max().clamp(min=TINY))
+
+
+def _painted_over(colours: Tensor, weights: Tensor) -> Tensor:
+    """What has no weight gets the mean colour of the rest, so that the network cannot see it either."""
+    mean = (colours * weights).sum((1, 2), keepdim=True) / weights.sum((1, 2), keepdim=True).clamp(min=TINY)
+    return torch.cat([torch.where(weights > 0, colours, mean), weights], 3)

@@ -43,10 +43,10 @@ def test_a_picture_given_itself_comes_back_unchanged(model, name):
 
 @pytest.mark.parametrize("backbone", STYLE_BACKBONES.values())
 def test_that_holds_whatever_the_weights(backbone):
-    network, image = backbone(size=64).requires_grad_(False), torch.rand(2, 64, 64, 3)
+    network, image = backbone(size=64).requires_grad_(False), torch.rand(2, 64, 64, 4)
     for parameter in network.parameters():
         parameter += 0.05 * torch.randn_like(parameter)
-    same(slice_curves(image, network(image, image, torch.ones(2, 64, 64))), image)
+    same(slice_curves(image, network(image, image)), image)
 
 
 @pytest.mark.parametrize("name", ["portrait", "hazy", "dull"])
@@ -98,8 +98,27 @@ def test_only_what_the_mask_selects_counts(model):
     expected = model(image, style=style_reference(look, mask))
     spoiled = torch.where(mask[..., None] > 0, look, torch.rand_like(look))
     same(model(image, style=style_reference(spoiled, 1 - mask[0], invert_mask=True)), expected)
-    same(model(image, style=style_reference(torch.cat([spoiled, mask[..., None]], 3))), expected)
     assert psnr(model(image, style=style_reference(look)), expected) < 40
+
+
+def test_transparent_pixels_count_in_neither_picture(model):
+    def cut_out(name, backing):
+        shown = (coordinates(square(name))[1] < 0.6)[None]
+        return torch.cat([torch.where(shown, square(name), backing), shown], 3)
+
+    on_black, on_white = (
+        model(cut_out("hazy", backing), style=style_reference(cut_out("portrait", backing)))[:, :, :90]
+        for backing in (0.0, 1.0)
+    )
+    assert psnr(on_black, on_white) > 40
+    same(model(cut_out("dull", 0.0), style=style_reference(cut_out("dull", 0.0))), cut_out("dull", 0.0))
+
+
+def test_partial_alpha_changes_no_colour(model):
+    image, look = (torch.cat([square(name), torch.rand(1, 160, 160, 1) + 0.01], 3) for name in ("hazy", "dull"))
+    result = model(image, style=style_reference(look))
+    same(result[..., :3], model(image[..., :3], style=style_reference(look[..., :3])))
+    assert torch.equal(result[..., 3], image[..., 3])
 
 
 def test_an_empty_mask_inverted_means_everywhere(model):

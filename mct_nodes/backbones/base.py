@@ -23,4 +23,4 @@ class Backbone(nn.Module):
 
 
 class StyleBackbone(Backbone):
-    """Also takes one reference, or one for each frame, and weights [references, height, width] for their pixels."""
+    """Also takes one reference, or one for each frame. Both have a fourth channel: how much each pixel counts."""

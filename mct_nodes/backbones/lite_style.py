@@ -77,17 +77,17 @@ class LiteStyle(StyleBackbone):
         self.windows: Tensor
         self.register_buffer("windows", _windows(), persistent=False)
 
-    def forward(self, image: Tensor, reference: Tensor, weights: Tensor) -> Curves:
-        return self.compare(image, *self.read(image, reference, weights))[0]
+    def forward(self, image: Tensor, reference: Tensor) -> Curves:
+        return self.compare(image, *self.read(image, reference))[0]
 
-    def read(self, image: Tensor, reference: Tensor, weights: Tensor) -> tuple[Reading, Reading]:
+    def read(self, image: Tensor, reference: Tensor) -> tuple[Reading, Reading]:
         """Of both at once, which halves the number of operations."""
         pictures = torch.cat([image, reference])
-        weights = _samples(torch.cat([torch.ones_like(image[..., 0]), weights])[..., None])[..., 0] + 1e-9
-        colours = _samples(pictures)
+        samples = _samples(pictures)
+        colours, weights = samples[..., :3], samples[..., 3] + 1e-9
         moments = matching.moments(colours, weights)
         light = _light(moments)
-        cells = self.read_cell(torch.cat([self._objects(pictures), light], -1))
+        cells = self.read_cell(torch.cat([self._objects(pictures[..., :3]), light], -1))
         scene = self.read_scene(torch.cat(torch.std_mean(light, 1), 1))
         cells, scene = self.reading_exchange(cells.unflatten(1, (CELLS, CELLS)), scene)
         cells = normalised(cells.flatten(1, 2))
@@ -121,7 +121,7 @@ class LiteStyle(StyleBackbone):
         other_shares = torch.lerp(wanted.shares, (importance @ other_fixed)[:, 0], common)
         tones = _tones(_levels(given, wanted, own_shares, other_shares), tone_terms[:, 1:], licence)
 
-        toned = matching.moments(matching.through(tones, given.colours))
+        toned = matching.moments(matching.through(tones, given.colours), given.weights)
         near_given, near_wanted = _gather(own, own_shares, toned), _gather(other, other_shares, wanted.moments)
         near_given = torch.cat([near_given, toned[:, None, :, :4, :4]], 1)
         near_wanted = torch.cat([near_wanted, given.moments[:, None, :, :4, :4]], 1)
@@ -143,7 +143,7 @@ class LiteStyle(StyleBackbone):
 
         knots = matching.as_knots(tones, maps, _colourfulness(given, wanted))
         unchanged = Curves.identity(KNOTS).knots.to(knots)
-        return Curves(torch.lerp(unchanged, knots, statistics.variety(image)[..., None, None])), trust
+        return Curves(torch.lerp(unchanged, knots, statistics.variety(image[..., :3])[..., None, None])), trust
 
     def _objects(self, pictures: Tensor) -> Tensor:
         # The encoder's features lie on every eighth pixel from the first. The shift centres them on the cells.
@@ -191,11 +191,9 @@ def _attend(keys: Tensor, among: Reading) -> tuple[Tensor, Tensor]:
 
 def _gather(attention: Tensor, shares: Tensor, moments: Tensor) -> Tensor:
     """The moments of each cell's like in each way of matching, and last those of the whole picture."""
-    flat = moments[..., :4, :4].flatten(2)[:, None]
-    whole = (shares[:, None, None] @ flat).expand(-1, -1, CELLS**2, -1)
-    return torch.cat([(attention.flatten(1, 2) @ flat[:, 0]).unflatten(1, (MATCHES, -1)), whole], 1).unflatten(
-        3, (4, 4)
-    )
+    flat = moments[..., :4, :4].flatten(2)
+    whole = (shares[:, None] @ flat).expand(-1, CELLS**2, -1)
+    return torch.cat([attention.flatten(1, 2) @ flat, whole], 1).view(len(flat), MATCHES + 1, -1, 4, 4)
 
 
 def _levels(given: Reading, wanted: Reading, given_shares: Tensor, wanted_shares: Tensor) -> Tensor:
@@ -205,7 +203,7 @@ def _levels(given: Reading, wanted: Reading, given_shares: Tensor, wanted_shares
     weights = F.normalize(torch.cat([given.weights, wanted.weights])[:, :, some], 1, 2)
     weights = weights * torch.cat([given_shares, wanted_shares])[..., None]
     found = matching.quantiles(to_ycc(colours)[..., 0].flatten(1), weights.flatten(1), LEVELS)
-    return found.unflatten(0, (2, -1)).transpose(0, 1)
+    return found.view(2, -1, LEVELS).transpose(0, 1)
 
 
 def _tones(levels: Tensor, terms: Tensor, licence: Tensor) -> Tensor:
@@ -219,7 +217,7 @@ def _tones(levels: Tensor, terms: Tensor, licence: Tensor) -> Tensor:
     slopes = (log_slopes + licence * shape @ waves).clamp(math.log(MIN_SLOPE), math.log(MAX_SLOPE)).exp()
     tones = F.pad(slopes.cumsum(1) / (KNOTS - 1), (1, 0))
     shortfall = (wanted - matching.through(tones, given)).mean(1, keepdim=True)
-    return (tones + shortfall + licence * lift / 4).clamp(0, 1)
+    return torch.clamp(tones + shortfall + licence * lift / 4, 0, 1)
 
 
 def _colourfulness(given: Reading, wanted: Reading) -> Tensor:

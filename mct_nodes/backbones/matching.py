@@ -50,7 +50,7 @@ def tone_curve(given: Tensor, wanted: Tensor, knots: int, stiffness: Tensor) -> 
     basis, identity = hats(given, knots), torch.eye(knots, device=given.device)
     bends, ends = identity.diff(n=2, dim=0), identity[[0, -1]]
     normal = basis.mT @ basis + stiffness[..., None] * (bends.T @ bends) + 0.15 * ends.T @ ends
-    change = torch.linalg.solve(normal, basis.mT @ (wanted - given)[..., None])[..., 0]
+    change: Tensor = torch.linalg.solve(normal, basis.mT @ (wanted - given)[..., None])[..., 0]
     return change + torch.linspace(0, 1, knots, device=given.device)
 
 
@@ -108,16 +108,16 @@ def blend(moments: Tensor, changes: Tensor, windows: Tensor) -> Tensor:
     maps = torch.cat([offset, _sloped(torch.eye(4, 3, device=changes.device), slopes)], -2)
     moments = moments + moments.new_tensor(FEATURE_NOISE).square().diag()
     sums = (windows @ torch.cat([moments, moments @ maps], -1).flatten(2)).unflatten(2, (5, 8))
-    maps = torch.linalg.solve(sums[..., :5], sums[..., 5:])
+    best: Tensor = torch.linalg.solve(sums[..., :5], sums[..., 5:])
     # Brightness must keep rising: it has no mid-tone term, and a floor under its gain. Its mean is kept.
-    excess = torch.stack([(maps[..., 1, 0] + 1 - MIN_TONE_GAIN).clamp(max=0), maps[..., 4, 0]], -1)
+    excess = torch.stack([(best[..., 1, 0] + 1 - MIN_TONE_GAIN).clamp(max=0), best[..., 4, 0]], -1)
     made_up = (excess * sums[..., 0, [1, 4]]).sum(-1) / sums[..., 0, 0]
     none = torch.zeros_like(made_up)
-    return maps + F.pad(torch.stack([made_up, -excess[..., 0], none, none, -excess[..., 1]], -1)[..., None], (0, 2))
+    return best + F.pad(torch.stack([made_up, -excess[..., 0], none, none, -excess[..., 1]], -1)[..., None], (0, 2))
 
 
 def as_knots(tones: Tensor, maps: Tensor, colourfulness: Tensor) -> Tensor:
     """The knots for a tone curve [frames, knots], then maps [frames, rows, columns, 5, 3], then a gain on colour."""
     maps = maps + torch.eye(5, device=tones.device)[:, 1:4]
     maps = to_rgb(maps * F.pad(colourfulness.expand(-1, 2), (1, 0), value=1)[:, None, None, None])
-    return (features_of_knots(tones)[:, None, None] @ maps).unflatten(3, (3, -1))
+    return torch.unflatten(features_of_knots(tones)[:, None, None] @ maps, 3, (3, -1))

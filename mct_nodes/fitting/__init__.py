@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from ..chunks import CHUNK_VALUES, Progress, in_chunks
@@ -64,9 +65,7 @@ def fit_curves(
         if frames == "locked":
             pool.add(evidence.pair)
         curves, small_map = frame.fit(evidence, 0 if frames == "locked" else locality)
-        missed[chunk] = torch.nn.functional.interpolate(small_map[None], source.shape[1:3], mode="bilinear")[0].clamp_(
-            max=1
-        )
+        missed[chunk] = F.interpolate(small_map[None], source.shape[1:3], mode="bilinear")[0].clamp_(max=1)
         return curves
 
     each = in_chunks(fit_frame, count, CHUNK_VALUES, progress)

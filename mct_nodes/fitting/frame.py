@@ -146,7 +146,7 @@ def _recoloured(pair: Pair) -> Tensor:
     shares = (pair.weights + 1e-12) / (pair.weights + 1e-12).sum()
     means = (both * shares).sum((2, 3), keepdim=True)
     own, wanted = ((both - means).square() * shares).sum((2, 3), keepdim=True).sqrt() + 0.01
-    return (pair.source - means[0]) * (wanted / own).clamp(0.5, 2) + means[1]
+    return (pair.source - means[0]) * torch.clamp(wanted / own, 0.5, 2) + means[1]
 
 
 def _mean(planes: Tensor, weights: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..downsampling import resize
-from ..tensors import fitted_mask, unit
+from ..tensors import checked_image, fitted_mask, to_float, unit
 from . import align
 from .focus import equally_sharp
 from .planes import Size, scaled, size_of, within
@@ -24,7 +24,7 @@ class Pair(NamedTuple):
 def prepare(source: Tensor, target: Tensor, mask: Tensor | None, invert_mask: bool) -> Pair:
     """From one frame of each, [1, height, width, channels], and a mask [1, height, width] of any size."""
     pixels = min(WORKING_PIXELS, *(1.5 * side.shape[1] * side.shape[2] for side in (source, target)))
-    source, target = (_planes(side, within((side.shape[1], side.shape[2]), pixels)) for side in (source, target))
+    source, target = _reduced(source, pixels), _reduced(target, pixels)
     size = size_of(source)
     selected = torch.ones(1, *size)
     if mask is not None:
@@ -39,13 +39,22 @@ def prepare(source: Tensor, target: Tensor, mask: Tensor | None, invert_mask: bo
     else:
         (target,), (covered,) = align.sampled(target, places)
     for alpha in (*source[3:], *target[3:]):
-        covered = covered * alpha**4
+        covered = covered * unit(alpha) ** 4
     source, target = equally_sharp(source[:3], target[:3], covered * selected)
     return Pair(unit(source), unit(target), covered, covered * selected)
+
+
+def _reduced(picture: Tensor, pixels: float) -> Tensor:
+    """RGB planes, and for RGBA a fourth: the share of each pixel that is not wholly transparent."""
+    size = within((picture.shape[1], picture.shape[2]), pixels)
+    colours = _planes(picture, size)[:3]
+    if picture.shape[3] == 3:
+        return colours
+    return torch.cat([colours, _planes((to_float(picture[..., 3:]) > 0).float(), size)])
 
 
 def _planes(image: Tensor, size: Size) -> Tensor:
     # Area averages do most of the way quickly, but their whole-pixel windows would jitter at the last.
     height, width = (min(given, 3 * wanted) for given, wanted in zip(image.shape[1:3], size, strict=True))
-    reduced = resize(image.expand(-1, -1, -1, max(3, image.shape[3])), height, width).cpu()[0, ..., : image.shape[3]]
+    reduced = resize(checked_image(image), height, width).cpu()[0, ..., : image.shape[3]]
     return scaled(reduced.movedim(-1, 0), size).contiguous()

@@ -49,7 +49,7 @@ def _unexplained(products: Tensor) -> Tensor:
     given, shared, wanted = products[..., :3, :3], products[..., :3, 3:], products[..., 3:, 3:]
     energy = wanted.diagonal(0, 2, 3).sum(2)
     # With this ridge, a gain of 15 explains only half of an edge.
-    mix = torch.linalg.solve(given + (0.004 * energy + 1e-8)[..., None, None] * torch.eye(3), shared)
+    mix: Tensor = torch.linalg.solve(given + (0.004 * energy + 1e-8)[..., None, None] * torch.eye(3), shared)
     return (energy - (mix * shared).sum((2, 3))).relu() / 3
 
 

@@ -129,7 +129,8 @@ def _tile_costs(grid: Size, costs: tuple[float, ...]) -> Tensor:
 
 def _best_curves(products: Tensor, stiffness: float) -> Tensor:
     """The change to the nine curves, [3 * KNOTS, 3]."""
-    return torch.linalg.solve(products[:-3, :-3] + stiffness * _curve_costs(), products[-3:, :-3, None])[..., 0].T
+    each: Tensor = torch.linalg.solve(products[:-3, :-3] + stiffness * _curve_costs(), products[-3:, :-3, None])
+    return each[..., 0].T
 
 
 def _curve_costs() -> Tensor:

@@ -31,7 +31,7 @@ def advise(
     """From each patch's moments in the source, the reference and the regraded source, and the reference's weights."""
     own, other = subjects.unbind(1)
     likeness, loyalty = own @ other.mT, palettes.loyalty(own)
-    alike = ramp(likeness - 0.12 * loyalty, *ALIKE)
+    alike = ramp(likeness - 0.2 * loyalty, *ALIKE)
     plausible = torch.maximum(palettes.plausibility(own, wanted[..., 0, 1:4]) * (1 - 0.85 * loyalty), alike)
     ranks, other_ranks = _ranks(given, torch.full_like(shares, 1 / shares.shape[1])), _ranks(wanted, shares)
     affinity = (STRICTNESS * (likeness - 1) - ((ranks - other_ranks.mT) / RANK_SPREAD) ** 2 / 2).exp()
@@ -56,7 +56,7 @@ def advise(
 
 
 def pooled(weights: Tensor, moments: Tensor) -> Tensor:
-    return (weights @ moments.flatten(2)).unflatten(2, moments.shape[2:])
+    return (weights @ moments.flatten(2)).view_as(moments)
 
 
 def _ranks(moments: Tensor, shares: Tensor) -> Tensor:

@@ -27,6 +27,9 @@ class Examples(NamedTuple):
     target: Tensor  # the source under the grade that the reference was given
     subjects: Tensor  # [examples, source or reference, patches, features]
 
+    def inputs(self) -> tuple[Tensor, Tensor]:
+        return F.pad(self.source, (0, 1), value=1), torch.cat([self.reference, self.weights[..., None]], 3)
+
 
 class Drawer:
     def __init__(self, data: Data, subjects: Tensor, palettes: Palettes, size: int) -> None:
@@ -55,7 +58,7 @@ class Drawer:
         given = torch.lerp(both, undeveloped(both, dice), dice.chance(0.35))
         given = torch.lerp(given, wanted, drift)
         given = regrade(given, dice, torch.lerp(dice.uniform(0.1, 0.9), dice.uniform(0.05, 0.4), drift))
-        return self._examples(given[..., : self.size], *wanted.chunk(2, 3), photos, windows, generator)
+        return self._examples(given[..., : self.size], wanted, photos, windows, generator)
 
     def unrelated(self, among: Tensor, count: int, generator: torch.Generator) -> Examples:
         """Two photos, mostly of similar things, now and then in colours that do not suit the source."""
@@ -77,20 +80,16 @@ class Drawer:
         dice = Dice(both, generator)
         given = regrade(both[..., : self.size], dice, dice.chance(0.3) * dice.uniform(0.3, 1.3))
         wanted = regrade(both, dice, dice.chance(0.4) * dice.uniform(0.5, 1.6))
-        return self._examples(given, *wanted.chunk(2, 3), photos, windows, generator)
+        return self._examples(given, wanted, photos, windows, generator)
 
     def _cut(self, photos: Tensor, windows: Tensor) -> Tensor:
         return self.data.cut(photos, windows, self.size)[:, 0].movedim(-1, 1)
 
     def _examples(
-        self,
-        source: Tensor,
-        target: Tensor,
-        reference: Tensor,
-        photos: Tensor,
-        windows: Tensor,
-        generator: torch.Generator,
+        self, source: Tensor, wanted: Tensor, photos: Tensor, windows: Tensor, generator: torch.Generator
     ) -> Examples:
+        """`wanted` holds the target and the reference side by side."""
+        target, reference = wanted.chunk(2, 3)
         dice = Dice(reference, generator)
         field = dice.noise(2, 2) + 0.3 * dice.noise(6, 6)
         weights = ((field >= average(field)) | (dice.chance(0.9) > 0)).float()

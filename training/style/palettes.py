@@ -48,7 +48,7 @@ class Palettes:
 def _hue(colours: Tensor) -> Tensor:
     """Colour apart from brightness, from about -1 to 1, with more room near grey."""
     chroma = colours[..., 1:] / (colours[..., :1].relu() + 0.2) / REACH
-    return chroma * 1.3 / (chroma.norm(dim=-1, keepdim=True) + 0.35)
+    return chroma * 1.3 / (chroma.square().sum(-1, keepdim=True).sqrt() + 0.35)
 
 
 def _centres(patches: Tensor) -> Tensor:

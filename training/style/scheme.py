@@ -55,7 +55,7 @@ class StyleScheme:
         related = self.drawer.related(self.data.training, known, generator)
         unrelated = self.drawer.unrelated(self.data.training, max(1, self.batch_size - known), generator)
         batch = Examples(*(torch.cat(parts).to(self.device) for parts in zip(related, unrelated, strict=True)))
-        given, wanted = network.read(batch.source, batch.reference, batch.weights)
+        given, wanted = network.read(*batch.inputs())
         curves, trust = network.compare(batch.source, given, wanted)
 
         agreement = (torch.stack([given.subjects, wanted.subjects], 1) * batch.subjects).sum(3)
@@ -78,8 +78,8 @@ class StyleScheme:
         generator = torch.Generator().manual_seed(0)
         for _ in range(0, min(VALIDATION_DRAWS, 4 * len(self.data.validation)), CHUNK):
             drawn = self.drawer.related(self.data.validation, CHUNK, generator)
-            source, reference, weights, target = (part.to(self.device) for part in drawn[:4])
-            yield source, reference, slice_curves(source, network(source, reference, weights)), target
+            batch = Examples(*(part.to(self.device) for part in drawn))
+            yield batch.source, batch.reference, slice_curves(batch.source, network(*batch.inputs())), batch.target
 
     def _sampled(self, pictures: Tensor) -> Tensor:
         """Evenly spread blocks of 2 x 2 pixels, which keep the finest detail at a fraction of the cost."""
@@ -105,7 +105,8 @@ class StyleScheme:
         tone_error = torch.cat(
             [(mean - torch.lerp(fallback[0], aim[0], reach))[..., :1], tone - torch.lerp(fallback[1], aim[1], reach)], 2
         )
-        care = (3 - 2 * advice.trust + advice.loyalty)[..., 0]
+        care = (3 - 2 * advice.trust)[..., 0]
+        colour_care = care * (1 + 2 * advice.loyalty[..., 0])
 
         ours, theirs = to_ycc(result), to_ycc(batch.reference)
         # Regions that keep their own colour are not asked to help make up the reference's palette.
@@ -123,7 +124,7 @@ class StyleScheme:
             "trust": F.binary_cross_entropy_with_logits(trust, advice.trust.clamp(0, 1), 1 + advice.loyalty),
             "levels": (levels * free.mean((1, 2))).mean(),
             "region brightness": (_length(tone_error) * care).mean(),
-            "region colour": (_length(torch.cat(colour_error, 2)) * care).mean(),
+            "region colour": (_length(torch.cat(colour_error, 2)) * colour_care).mean(),
             "palette": (palette * free.mean((1, 2))).mean() / 2,
             "crispness": (_length(crispness.log()[..., None] / 2, 0.1) * free.mean((1, 2))).mean(),
         }
@@ -131,7 +132,7 @@ class StyleScheme:
 
 def _patches(pictures: Tensor) -> Tensor:
     """[pictures, patches, pixels, channels]."""
-    by_patch = pictures.unflatten(2, (SIDE, -1)).unflatten(1, (SIDE, -1)).transpose(2, 3)
+    by_patch: Tensor = pictures.unflatten(2, (SIDE, -1)).unflatten(1, (SIDE, -1)).transpose(2, 3)
     return by_patch.flatten(3, 4).flatten(1, 2)
 
 
@@ -161,7 +162,7 @@ def _lost_structure(source: Tensor, result: Tensor) -> Tensor:
         for grey in (source.mean(3), result.mean(3))
     )
     shared, own, other = F.avg_pool2d(torch.stack([before * after, before**2, after**2]).sum(2), 2) + 2e-4
-    return 1 - (shared * (own * other).rsqrt()).mean()
+    return torch.mean(1 - shared * (own * other).rsqrt())
 
 
 def _blotches(source: Tensor, curves: Curves) -> Tensor:
