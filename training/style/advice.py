@@ -5,34 +5,37 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mct_nodes.backbones.matching import spreads
+from mct_nodes.backbones.matching import moments, spreads
 
 from ..synthesis.tones import ramp
+from .examples import Examples
 from .palettes import Palettes
+from .subjects import patches
 
 STRICTNESS = 7.0  # how strongly a patch prefers its like
 REGION_STRICTNESS = 12.0
 RANK_SPREAD = 0.25  # and how loosely dark goes with dark
-ALIKE, BELIEVABLE = (0.35, 0.6), (0.2, 0.55)  # from not at all to fully
+ALIKE, BELIEVABLE = (0.33, 0.56), (0.2, 0.55)  # from not at all to fully
 
 
 class Advice(NamedTuple):
     regions: Tensor  # [examples, patches, patches], for each patch the weights of those like it
     moments: Tensor  # [examples, patches, 5, 5], what each region's colours should be
     trust: Tensor  # [examples, patches, 1], 0 where the reference has no believable colour for the region
-    loyalty: Tensor  # and 1 where a wrong colour would jar
+    skin: Tensor  # [examples, patches, 1]
     fallback: Tensor  # the moments to have where there is no trust
+    kinship: Tensor  # [examples], 1 where the two photos show the same kind of scene
 
 
 @torch.no_grad()
-def advise(
-    palettes: Palettes, subjects: Tensor, given: Tensor, wanted: Tensor, shares: Tensor, regraded: Tensor
-) -> Advice:
-    """From each patch's moments in the source, the reference and the regraded source, and the reference's weights."""
-    own, other = subjects.unbind(1)
-    likeness, loyalty = own @ other.mT, palettes.loyalty(own)
-    alike = ramp(likeness - 0.2 * loyalty, *ALIKE)
-    plausible = torch.maximum(palettes.plausibility(own, wanted[..., 0, 1:4]) * (1 - 0.85 * loyalty), alike)
+def advise(palettes: Palettes, batch: Examples) -> Advice:
+    weights = patches(batch.weights[..., None])[..., 0] + 1e-6
+    given, regraded = moments(patches(batch.source)), moments(patches(batch.target))
+    wanted, shares = moments(patches(batch.reference), weights), _shares(weights.sum(2))
+    own, other = batch.subjects.unbind(1)
+    likeness, skin = own @ other.mT, palettes.skin(own)
+    alike = ramp(likeness - 0.25 * skin, *ALIKE)
+    plausible = torch.maximum(palettes.plausibility(own, wanted[..., 0, 1:4]) * (1 - 0.85 * skin), alike)
     ranks, other_ranks = _ranks(given, torch.full_like(shares, 1 / shares.shape[1])), _ranks(wanted, shares)
     affinity = (STRICTNESS * (likeness - 1) - ((ranks - other_ranks.mT) / RANK_SPREAD) ** 2 / 2).exp()
     affinity = affinity * (plausible + 0.01) ** 2 * shares[:, None]
@@ -48,11 +51,12 @@ def advise(
     advised = pooled(plan, wanted)
     believable = palettes.plausibility(own, advised[..., 0, 1:4]).diagonal(0, 1, 2)[..., None]
     matched = ramp((plan * alike).sum(2, keepdim=True), 0.25, 0.7)
-    trust = torch.maximum(ramp(believable, *BELIEVABLE) * (1 - 0.85 * loyalty), matched)
+    trust = torch.maximum(ramp(believable, *BELIEVABLE) * (1 - 0.85 * skin), matched)
     # A black-and-white or sepia reference suits everything.
     _, _, _, variety = spreads((shares[..., None, None] * wanted).sum(1, keepdim=True))
-    trust = regions @ torch.maximum(trust, ramp(variety, 0.016, 0.008))
-    return Advice(regions, pooled(regions, advised), trust, loyalty, pooled(regions, regraded))
+    trust = regions @ torch.maximum(trust, ramp(variety, 0.010, 0.006))
+    kinship = ramp(matched.mean((1, 2)), 0.2, 0.6)
+    return Advice(regions, pooled(regions, advised), trust, skin, pooled(regions, regraded), kinship)
 
 
 def pooled(weights: Tensor, moments: Tensor) -> Tensor:
@@ -66,4 +70,4 @@ def _ranks(moments: Tensor, shares: Tensor) -> Tensor:
 
 
 def _shares(weights: Tensor) -> Tensor:
-    return weights / weights.sum(2, keepdim=True)
+    return weights / weights.sum(-1, keepdim=True)

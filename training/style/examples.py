@@ -16,7 +16,7 @@ from ..synthesis.tones import average
 from .palettes import Palettes
 from .subjects import SIDE
 
-CANDIDATES, CLASHING_CANDIDATES = 64, 10
+CANDIDATES, CLASHING_CANDIDATES = 192, 10
 SIMILAR_SHARE, CLASHING_SHARE = 0.55, 0.2  # of references; the rest are any photo
 
 
@@ -41,23 +41,21 @@ class Drawer:
         self.odds = 0.5 + ((looks - looks.mean(0)) / (looks.std(0) + 1e-3)).square().sum(1).clamp(max=6) / 2
         self.colours = to_ycc(sparse.mean(1))
         # Faces are a small share of the photos' area and a large share of what people look at.
-        loyal = torch.cat(
-            [(palettes.loyalty(chunk.float()) > 0.9).float().mean((1, 2)) for chunk in subjects.split(256)]
-        )
-        self.source_odds = 1 + 12 * loyal.clamp(max=0.25)
+        skin = torch.cat([(palettes.skin(chunk.float()) > 0.7).float().mean((1, 2)) for chunk in subjects.split(256)])
+        self.source_odds = 1 + 16 * skin.clamp(max=0.25)
 
     def related(self, among: Tensor, count: int, generator: torch.Generator) -> Examples:
         """Two parts of one photo under different grades. The right result is known."""
         photos = among[torch.randint(len(among), (count,), generator=generator)].repeat(2)
-        apart = torch.rand(count, generator=generator) < 0.6
+        apart = torch.rand(count, generator=generator) < 0.65
         windows = torch.where(apart.repeat(2)[:, None], _halves(count, generator), _overlaps(count, generator))
         both = torch.cat(self._cut(photos, windows).chunk(2), 3)
         dice = Dice(both, generator)
         drift = dice.chance(0.5) * ~apart.view(-1, 1, 1, 1)
-        wanted = regrade(both, dice, dice.chance(0.55) * dice.uniform(0.3, 1.2))
-        given = torch.lerp(both, undeveloped(both, dice), dice.chance(0.35))
+        wanted = regrade(both, dice, dice.chance(0.45) * dice.uniform(0.3, 1.2))
+        given = torch.lerp(both, undeveloped(both, dice), dice.chance(0.55))
         given = torch.lerp(given, wanted, drift)
-        given = regrade(given, dice, torch.lerp(dice.uniform(0.1, 0.9), dice.uniform(0.05, 0.4), drift))
+        given = regrade(given, dice, torch.lerp(dice.uniform(0.05, 0.7), dice.uniform(0.05, 0.4), drift))
         return self._examples(given[..., : self.size], wanted, photos, windows, generator)
 
     def unrelated(self, among: Tensor, count: int, generator: torch.Generator) -> Examples:
@@ -66,6 +64,7 @@ class Drawer:
         others = among[torch.multinomial(self.odds[among], count * CANDIDATES, True, generator=generator)]
         others = others.view(count, CANDIDATES)
         likeness = (self.scenes[others] * self.scenes[sources, None]).sum(2) - 2 * (others == sources[:, None])
+        likeness += 0.5 * (self.colours[others] - self.colours[sources, None]).abs().sum(2)  # in another light
         suitable = self.palettes.plausibility(
             self.subjects[sources].float(), self.colours[others[:, :CLASHING_CANDIDATES]]
         )

@@ -14,6 +14,7 @@ from .subjects import SIDE
 
 KINDS, ROUNDS = 96, 12
 BINS, REACH = 48, 0.5
+SKIN_HUE = (-0.55, 0.835)  # in Cb and Cr
 MAX_PHOTOS = 4096
 PRIOR = 0.5  # patches in a bin before the count means anything
 
@@ -31,12 +32,13 @@ class Palettes:
         counts = gaussian_blur2d(counts.float().view(KINDS, 1, BINS, BINS), 9, (1.5, 1.5))
         expected = counts.sum(0) * counts.sum((2, 3), keepdim=True) / counts.sum()
         self.odds = ((counts + 0.05 * PRIOR) / (expected + PRIOR)).clamp(max=1)
+        # Skin is the kind of thing that is reddish in nearly every photo.
         sums = torch.zeros(KINDS, 3).index_add(0, kinds, torch.cat([hues, hues.norm(dim=1, keepdim=True)], 1))
-        self.loyalties = ramp(sums[:, :2].norm(dim=1, keepdim=True) / (sums[:, 2:] + 1e-6), 0.66, 0.86)
+        self.skins = ramp(sums[:, :2] @ torch.tensor(SKIN_HUE)[:, None] / (sums[:, 2:] + 1e-6), 0.72, 0.84)
 
-    def loyalty(self, subjects: Tensor) -> Tensor:
-        """1 for things that everyone knows the colour of, such as skin and leaves: [examples, patches, 1]."""
-        return (20 * subjects @ self.kinds.to(subjects).T).softmax(2) @ self.loyalties.to(subjects)
+    def skin(self, subjects: Tensor) -> Tensor:
+        """From 0 to 1: [..., patches, 1]."""
+        return (20 * subjects @ self.kinds.to(subjects).T).softmax(-1) @ self.skins.to(subjects)
 
     def plausibility(self, subjects: Tensor, colours: Tensor) -> Tensor:
         """From 0 to 1, for each of subjects [examples, m, features] in each of YCbCr colours [examples, n, 3]."""

@@ -43,6 +43,12 @@ def load_subjects(data: Data, folder: Path, device: torch.device) -> Tensor:
     return torch.from_numpy(np.load(path, mmap_mode="c"))
 
 
+def patches(pictures: Tensor) -> Tensor:
+    """[pictures, patches, pixels, channels]."""
+    by_patch: Tensor = pictures.unflatten(2, (SIDE, -1)).unflatten(1, (SIDE, -1)).transpose(2, 3)
+    return by_patch.flatten(3, 4).flatten(1, 2)
+
+
 def _evened(features: Tensor) -> Tensor:
     """DINOv2 leaves a pattern of stray patches on flat areas. A slight blur removes it."""
     maps = F.normalize(features, dim=2).mT.unflatten(2, (SIDE, SIDE))
