@@ -9,6 +9,7 @@ from support import LEVEL, coordinates, psnr, sample, smooth_sky
 
 from mct_nodes import InputError, fit_curves, slice_curves
 from mct_nodes.downsampling import resize
+from mct_nodes.tensors import from_float
 
 
 def graded(image):
@@ -41,6 +42,12 @@ def test_a_small_edit_is_lifted_to_full_size(name, edit):
     fit = fit_curves(quarter(image), edit(quarter(image)))
     assert psnr(slice_curves(image, fit.curves), edit(image)) > 42
     assert not fit.missed.any() and not fit.unrelated
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.uint16])
+def test_a_steep_grade_of_a_large_busy_picture_is_recovered(dtype):
+    image = torch.rand(1, 500, 700, 3)
+    assert psnr(lifted(image, from_float(image, dtype), from_float(image**3, dtype)), image**3) > 50
 
 
 def test_a_picture_fitted_to_itself_is_unchanged():

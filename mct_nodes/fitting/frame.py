@@ -6,12 +6,11 @@ import torch
 from torch import Tensor
 
 from ..curves import Curves
-from ..slicing.portable import transform
 from ..tensors import unit
 from . import redrawn
 from .pair import Pair
-from .planes import Size, blurred, dilated, ramp, scaled, size_of, typical
-from .solve import OVERALL_SAMPLES, local_curves, overall_curves
+from .planes import Size, blurred, dilated, mean, ramp, scaled, size_of, typical
+from .solve import OVERALL_SAMPLES, local_curves, overall_curves, regraded
 
 UNRELATED_EDGES, UNRELATED_AREA = 0.7, 0.4  # the shares that are new in two different pictures
 SMOOTHEST, ROUGHEST = 1e-2, 1e-7  # at the ends of locality
@@ -36,19 +35,19 @@ class Evidence(NamedTuple):
 
 def weigh(pair: Pair) -> Evidence:
     source, target, covered, weights = pair
-    graded = unit(_graded(source, overall_curves(source, target, weights, stiffness=3)))
+    graded = unit(regraded(source, overall_curves(source, target, weights, stiffness=3)))
     new, new_share = redrawn.new_edges(pair, graded)
     unrelated = new_share > UNRELATED_EDGES
     if new.any() and not unrelated:  # an edge that local curves can make after all is light, not a drawing
         trial = local_curves(source, target, weights, _grid(size_of(source), TRIAL_LOCALITY), TRIAL_SMOOTHNESS, 1)
-        new = torch.minimum(new, 2 * dilated(redrawn.new_edges(pair, unit(_graded(source, trial)))[0], 1))
+        new = torch.minimum(new, 2 * dilated(redrawn.new_edges(pair, unit(regraded(source, trial)))[0], 1))
     if not new.any():
         return Evidence(pair, new, target - graded)
 
     sure = weights * (1 - 0.999 * scaled(dilated(new, 1).sign(), size_of(source)))
     for _ in range(3):
         curves = overall_curves(source, target, sure * _leniency(target - graded, sure, new, 0.01), stiffness=100)
-        graded = unit(_graded(source, curves))
+        graded = unit(regraded(source, curves))
     regions = redrawn.regions(new, (target - graded) * covered, weights)
     kept = weights * (scaled(regions, size_of(source)) < 0.5)
     if not kept.any() or (unrelated and kept.sum() < (1 - UNRELATED_AREA) * weights.sum()):
@@ -69,17 +68,17 @@ def fit(evidence: Evidence, locality: float) -> tuple[Curves, Tensor]:
         return overall_curves(source, aim, say, stiffness)
 
     first = solve(target, weights, FIRST_STIFFNESS, 1)
-    result = _graded(source, first)
+    result = regraded(source, first)
     error = target - unit(result)
     # The slice clamps, so where the target is black or white the curves may pass it.
     aim = torch.where(((target > 0.995) & (result > 1)) | ((target < 0.005) & (result < 0)), result, target)
     aim = aim - _averaging_bias(source, first, error, weights)
     # Grain would make the curves wobble and the grid blotchy. Both get as much freedom as the target has earned.
-    grain = float(_mean(error.square().clamp(max=0.003), weights)) + LEAST_GRAIN**2
-    local_light = float(_mean(blurred(leftover * weights, 4.0).square(), weights))
+    grain = float(mean(error.square().clamp(max=0.003), weights)) + LEAST_GRAIN**2
+    local_light = float(mean(blurred(leftover * weights, 4.0).square(), weights))
     caution = min(0.5 + USUAL_CLARITY * grain / (local_light + 1e-9), MAX_CAUTION)
     curves = solve(aim, weights * _leniency(error, weights, regions, 0.02), grain / USUAL_GRAIN**2, caution)
-    return curves, _missed((target - unit(_graded(source, curves))) * covered, regions)
+    return curves, _missed((target - unit(regraded(source, curves))) * covered, regions)
 
 
 class Pool:
@@ -99,10 +98,6 @@ class Pool:
         return overall_curves(source, target, torch.ones_like(source[:1]))
 
 
-def _graded(source: Tensor, curves: Curves) -> Tensor:
-    return transform(source.movedim(0, -1)[None], curves)[0].movedim(-1, 0).contiguous()
-
-
 def _averaging_bias(source: Tensor, curves: Curves, error: Tensor, weights: Tensor) -> Tensor:
     """What the target owes to being small: its pixels are means, and a curve of a mean is no mean of curves.
 
@@ -112,12 +107,12 @@ def _averaging_bias(source: Tensor, curves: Curves, error: Tensor, weights: Tens
     detail = source - blurred(source, 1.0)
     grey = detail.mean(0, keepdim=True)
     spread = blurred(detail * grey, 1.0) * (blurred(grey.square(), 1.0) + 1e-7).rsqrt()
-    bias = -unit(_graded(source, curves))
+    bias = -unit(regraded(source, curves))
     for distance, share in BELL:
         step = (distance * spread).clamp(-source, source).clamp(source - 1, 1 - source)
-        bias += share * (unit(_graded(source - step, curves)) + unit(_graded(source + step, curves)))
+        bias += share * (unit(regraded(source - step, curves)) + unit(regraded(source + step, curves)))
     fine_bias, fine_error = (planes - blurred(planes, 1.5) for planes in (bias, error))
-    amount = _mean(fine_bias * fine_error, weights) / (_mean(fine_bias.square(), weights) + 1e-12)
+    amount = mean(fine_bias * fine_error, weights) / (mean(fine_bias.square(), weights) + 1e-12)
     return bias * (ABSORBED * amount).clamp(0, MAX_BIAS)
 
 
@@ -147,7 +142,3 @@ def _recoloured(pair: Pair) -> Tensor:
     means = (both * shares).sum((2, 3), keepdim=True)
     own, wanted = ((both - means).square() * shares).sum((2, 3), keepdim=True).sqrt() + 0.01
     return (pair.source - means[0]) * torch.clamp(wanted / own, 0.5, 2) + means[1]
-
-
-def _mean(planes: Tensor, weights: Tensor) -> Tensor:
-    return (planes * weights).mean() / (weights.mean() + 1e-12)

@@ -9,7 +9,8 @@ from ..downsampling import resize
 from ..tensors import checked_image, fitted_mask, to_float, unit
 from . import align
 from .focus import equally_sharp
-from .planes import Size, scaled, size_of, within
+from .planes import Size, blurred, mean, scaled, size_of, within
+from .solve import overall_curves, regraded
 
 WORKING_PIXELS = 224**2
 
@@ -24,24 +25,46 @@ class Pair(NamedTuple):
 def prepare(source: Tensor, target: Tensor, mask: Tensor | None, invert_mask: bool) -> Pair:
     """From one frame of each, [1, height, width, channels], and a mask [1, height, width] of any size."""
     pixels = min(WORKING_PIXELS, *(1.5 * side.shape[1] * side.shape[2] for side in (source, target)))
-    source, target = _reduced(source, pixels), _reduced(target, pixels)
-    size = size_of(source)
+    planes, target_planes = _reduced(source, pixels), _reduced(target, pixels)
+    size = size_of(planes)
     selected = torch.ones(1, *size)
     if mask is not None:
         selected = _planes(fitted_mask(mask, mask.shape[1], mask.shape[2], invert_mask)[..., None], size)
     # A pixel on the mask's edge is partly what the mask leaves out.
     selected = (selected / selected.max().clamp(min=1e-12)) ** 4
 
+    averaged = _aligned(planes, target_planes, selected)
+    if source.shape[1:3] != target.shape[1:3]:
+        return averaged
+    # If the edit changed only colours, single pixels show it exactly, where averages would blur its curves.
+    opaque = _opacity(planes, target_planes)
+    return min(averaged, Pair(_picked(source, size), _picked(target, size), opaque, opaque * selected), key=_grain)
+
+
+def _aligned(source: Tensor, target: Tensor, selected: Tensor) -> Pair:
     places = align.places_in_target(source[:3], target[:3], selected)
-    covered = torch.ones(1, *size)
     if places is None:
-        target = scaled(target, size)
+        target, covered = scaled(target, size_of(source)), torch.ones_like(selected)
     else:
         (target,), (covered,) = align.sampled(target, places)
-    for alpha in (*source[3:], *target[3:]):
-        covered = covered * unit(alpha) ** 4
+    covered = covered * _opacity(source, target)
     source, target = equally_sharp(source[:3], target[:3], covered * selected)
     return Pair(unit(source), unit(target), covered, covered * selected)
+
+
+def _opacity(source: Tensor, target: Tensor) -> Tensor:
+    return unit(torch.cat([source[3:], target[3:]])).prod(0, keepdim=True).pow(4)
+
+
+def _grain(pair: Pair) -> float:
+    """The fine part of the error that one overall grade leaves."""
+    error = pair.target - unit(regraded(pair.source, overall_curves(pair.source, pair.target, pair.weights)))
+    return float(mean((error - blurred(error, 1.5)).square().clamp(max=0.003), pair.weights))
+
+
+def _picked(picture: Tensor, size: Size) -> Tensor:
+    rows, columns = (torch.linspace(0, picture.shape[1 + axis] - 1, size[axis]).round().long() for axis in (0, 1))
+    return unit(to_float(picture[0, rows[:, None], columns, :3].cpu())).movedim(-1, 0).contiguous()
 
 
 def _reduced(picture: Tensor, pixels: float) -> Tensor:

@@ -40,6 +40,10 @@ def ramp(values: Tensor, zero: float | Tensor, one: float | Tensor) -> Tensor:
     return ((values - zero) / (one - zero)).clamp(0, 1)
 
 
+def mean(planes: Tensor, weights: Tensor) -> Tensor:
+    return (planes * weights).mean() / (weights.mean() + 1e-12)
+
+
 def typical(values: Tensor, weights: Tensor) -> Tensor:
     """The median where the weights are high."""
     return values[weights >= weights.max() / 2].median()

@@ -13,6 +13,7 @@ from torch import Tensor
 from ..backbones.matching import FEATURES, features, features_of_knots, hats
 from ..curves import Curves
 from ..slicing.lattice import positions
+from ..slicing.portable import transform
 from .planes import Size, size_of
 
 KNOTS = 33
@@ -70,6 +71,11 @@ def local_curves(
         maps.append(torch.linalg.solve_triangular(factor.T, known, upper=True))
     local = features_of_knots(torch.linspace(0, 1, KNOTS)) @ torch.stack(maps[:0:-1]).float().view(*grid, FEATURES, 3)
     return _with_identity(local + shared.float())
+
+
+def regraded(source: Tensor, curves: Curves) -> Tensor:
+    """Planes through the curves, unclamped."""
+    return transform(source.movedim(0, -1)[None], curves)[0].movedim(-1, 0).contiguous()
 
 
 def _normal_equations(source: Tensor, target: Tensor, weights: Tensor, grid: Size) -> tuple[Tensor, Tensor, Tensor]:

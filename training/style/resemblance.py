@@ -47,9 +47,8 @@ def of_wholes(result: Tensor, batch: Examples, advice: Advice, encoder: MobileNe
     hues = [gap(ours[..., 1:] @ hue, theirs[..., 1:] @ hue, step=3) for hue in result.new_tensor(HUES)]
     # A picture with fewer dark things than ours is no reason to fog ours, if it has true blacks at all.
     black, own_black = (_quantiles(side[..., 0], torch.ones_like(free), 24)[:, 0] for side in (ours, before))
-    veil = (
-        black - torch.maximum(own_black, (0.5 + 0.4 * advice.kinship) * _quantiles(theirs[..., 0], weights, 100)[:, 0])
-    ).relu()
+    allowed = (0.5 + 0.4 * advice.kinship) * _quantiles(theirs[..., 0], weights, 100)[:, 0]
+    veil = (black - torch.maximum(own_black, allowed)).relu()
     share = free.mean((1, 2))
     # Another kind of scene has other levels and textures whatever its look. Copying them would wash ours out.
     kindred = share * (0.3 + 0.7 * advice.kinship)
