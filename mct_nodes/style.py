@@ -70,8 +70,11 @@ def style_reference(
 def visible_part(small: Tensor) -> Tensor:
     """Small float pictures as RGB and a weight, which is 0 where they are wholly transparent."""
     if small.shape[3] == 3:
-        return F.pad(small, (0, 1), value=1)
-    return _painted_over(unit(small[..., :3]), (small[..., 3:] > 0).float())
+        return torch.cat([small, small.new_ones(()).expand_as(small[..., :1])], 3)
+    shown = (small[..., 3] > 0).float()
+    inner = -F.max_pool2d(-shown, 3, 1, 1)  # an edge pixel is partly what lay under the transparency
+    weights = torch.where(inner.amax((1, 2), keepdim=True) > 0, inner, shown)
+    return _painted_over(unit(small[..., :3]), weights[..., None])
 
 
 def _reduced(picture: Tensor, mask: Tensor | None, invert_mask: bool) -> Tensor:
