@@ -56,7 +56,7 @@ def transfer_color() -> dict[str, Callable[[Tensor, Tensor], object]]:
     """Each method of ComfyUI's own node, if COMFYUI_DIR names an installation that this Python can import."""
     if not (folder := os.environ.get("COMFYUI_DIR")):
         return {}
-    sys.path.append(folder)
+    sys.path.insert(0, folder)  # its `nodes`, not ours
     from comfy.cli_args import args
 
     args.cpu = True

@@ -53,6 +53,11 @@ def find_pictures(folder: Path) -> list[Path]:
     )
 
 
+def pairing_name(relative: Path) -> Path:
+    """The same for two versions of a picture, whatever their extensions and case."""
+    return Path(str(relative.with_suffix("")).casefold())
+
+
 def read_photo(path: Path) -> Photo:
     with _failing_as(f"{path} cannot be read as a picture"):
         # Through a source, because libvips takes a [...] at the end of a file name for options.

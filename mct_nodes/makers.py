@@ -10,7 +10,7 @@ from torch import Tensor
 from .curves import Curves
 from .downsampling import downsample
 from .errors import InputError
-from .files import find_pictures, read_photo
+from .files import find_pictures, pairing_name, read_photo
 from .fitting import DEFAULT_LOCALITY, check_locality, fit_curves
 from .jobs import Job
 from .model import load
@@ -76,12 +76,12 @@ def _fitter(arguments: Namespace, report: Callable[[str], None]) -> CurveMaker:
 
 
 def _edit_finder(folder: Path) -> Callable[[Job], Path]:
-    edits: dict[str, list[Path]] = defaultdict(list)
+    edits: dict[Path, list[Path]] = defaultdict(list)
     for path in find_pictures(folder):
-        edits[str(path.relative_to(folder).with_suffix("")).casefold()].append(path)
+        edits[pairing_name(path.relative_to(folder))].append(path)
 
     def edit_of(job: Job) -> Path:
-        found = edits.get(str(job.name.with_suffix("")).casefold(), [])
+        found = edits.get(pairing_name(job.name), [])
         if len(found) != 1:
             raise InputError(f"{job.source} has {'several edits' if found else 'no edit'} of its name in {folder}.")
         return found[0]

@@ -61,6 +61,8 @@ def test_a_picture_fitted_to_itself_is_unchanged():
         pytest.param((slice(4, None), slice(6, None)), (192, 192), id="shifted"),
         pytest.param((slice(None), slice(18, -18)), (256, 224), id="narrower"),
         pytest.param((slice(20, -16), slice(14, -22)), (400, 400), id="zoomed and larger"),
+        pytest.param((slice(28, -28), slice(28, -28)), (256, 256), id="zoomed by 12%"),
+        pytest.param((slice(56, None), slice(None, -56)), (228, 228), id="a corner"),
         pytest.param((slice(None), slice(None)), (128, 208), id="squeezed"),
         pytest.param((slice(64, -64), slice(None)), (144, 192), id="cropped to another shape"),
     ],

@@ -4,7 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from mct_nodes import InputError
-from mct_nodes.files import find_pictures
+from mct_nodes.files import find_pictures, pairing_name
 
 Example = tuple[Path, ...]  # (photo,) or (input, target)
 
@@ -26,11 +26,11 @@ def find_examples(folder: Path) -> tuple[list[Example], list[str]]:
 def _pair(inputs: Path, targets: Path) -> tuple[list[Example], list[str]]:
     by_name: dict[Path, list[Path]] = defaultdict(list)
     for target in find_pictures(targets):
-        by_name[_name(target, targets)].append(target)
+        by_name[pairing_name(target.relative_to(targets))].append(target)
     pairs: list[Example] = []
     problems = []
     for source in find_pictures(inputs):
-        name = _name(source, inputs)
+        name = pairing_name(source.relative_to(inputs))
         # RESIDE calls the hazy versions of 1400.png 1400_3.png or 1400_0.8_0.2.jpg.
         while name not in by_name and name.name.rpartition("_")[0]:
             name = name.parent / name.name.rpartition("_")[0]
@@ -46,7 +46,3 @@ def _pair(inputs: Path, targets: Path) -> tuple[list[Example], list[str]]:
     used = {pair[1] for pair in pairs}
     unused = [path for paths in by_name.values() for path in paths if path not in used]
     return pairs, problems + [f"{path} has no partner in {inputs}." for path in unused]
-
-
-def _name(path: Path, folder: Path) -> Path:
-    return Path(str(path.relative_to(folder).with_suffix("")).casefold())
