@@ -103,7 +103,11 @@ def test_a_redrawn_region_leaves_no_ghost_and_is_marked(name, paint):
     assert fit.missed[0][~disc(image, 0.3)[..., 0]].mean() < 0.03
 
 
-@pytest.mark.parametrize("scene", [lambda: sample("hazy", 384), lambda: smooth_sky(sun=0)], ids=["leaves", "sky"])
+@pytest.mark.parametrize(
+    "scene",
+    [lambda: sample("hazy", 384), lambda: smooth_sky(sun=0), lambda: smooth_sky(sun=0) * 0.15],
+    ids=["leaves", "sky", "night"],
+)
 def test_a_new_hard_shadow_leaves_no_halo_and_is_marked(scene):
     image = scene()
     down, across = coordinates(image)

@@ -37,10 +37,6 @@ def weigh(pair: Pair) -> Evidence:
     source, target, covered, weights = pair
     graded = unit(regraded(source, overall_curves(source, target, weights, stiffness=3)))
     new, new_share = redrawn.new_edges(pair, graded)
-    unrelated = new_share > UNRELATED_EDGES
-    if new.any() and not unrelated:  # an edge that local curves can make after all is light, not a drawing
-        trial = local_curves(source, target, weights, _grid(size_of(source), TRIAL_LOCALITY), TRIAL_SMOOTHNESS, 1)
-        new = torch.minimum(new, 2 * dilated(redrawn.new_edges(pair, unit(regraded(source, trial)))[0], 1))
     if not new.any():
         return Evidence(pair, new, target - graded)
 
@@ -49,10 +45,14 @@ def weigh(pair: Pair) -> Evidence:
         curves = overall_curves(source, target, sure * _leniency(target - graded, sure, new, 0.01), stiffness=100)
         graded = unit(regraded(source, curves))
     regions = redrawn.regions(new, (target - graded) * covered, weights)
-    kept = weights * (scaled(regions, size_of(source)) < 0.5)
-    if not kept.any() or (unrelated and kept.sum() < (1 - UNRELATED_AREA) * weights.sum()):
+    kept = _outside(regions, weights)
+    if not kept.any() or (new_share > UNRELATED_EDGES and kept.sum() < (1 - UNRELATED_AREA) * weights.sum()):
         return Evidence(pair._replace(target=_recoloured(pair)), torch.ones_like(new), torch.zeros_like(source), True)
-    return Evidence(pair._replace(weights=kept), regions, target - graded)
+
+    # A region that local curves can make after all is light, not a drawing.
+    trial = local_curves(source, target, weights, _grid(size_of(source), TRIAL_LOCALITY), TRIAL_SMOOTHNESS, 1)
+    regions = redrawn.confirmed(regions, source, (target - unit(regraded(source, trial))) * covered)
+    return Evidence(pair._replace(weights=_outside(regions, weights)), regions, target - graded)
 
 
 def fit(evidence: Evidence, locality: float) -> tuple[Curves, Tensor]:
@@ -96,6 +96,10 @@ class Pool:
     def curves(self) -> Curves:
         source, target = torch.cat(self._samples, 1).split(3)
         return overall_curves(source, target, torch.ones_like(source[:1]))
+
+
+def _outside(regions: Tensor, weights: Tensor) -> Tensor:
+    return weights * (scaled(regions, size_of(weights)) < 0.5)
 
 
 def _averaging_bias(source: Tensor, curves: Curves, error: Tensor, weights: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ MAP_SIDE = 96
 FAINTEST_EDGE, STEP_PER_DETAIL = 0.005, 8  # in the band-passed picture, and the height of a step for each unit there
 # The share of an edge's energy that may go unexplained. Editors that move every edge a little get more.
 MIN_SLACK, MAX_SLACK = 0.025, 0.15
+VISIBLE_MISSES = 0.008, 0.027  # on a smooth area, and among detail
 WALKS = 60
 WALLED_IN = 0.25
 SPECK = 0.18  # edges sparser than this enclose nothing
@@ -76,3 +77,12 @@ def regions(new: Tensor, error: Tensor, weights: Tensor) -> Tensor:
     anything, any_wall, height = reached.split(1)
     enclosed = undecided & (any_wall > WALLED_IN * anything) & (height > WALLED_IN * size * anything)
     return dilated(((new > 0) | enclosed).float(), 1)
+
+
+def confirmed(regions: Tensor, source: Tensor, error: Tensor) -> Tensor:
+    """Each of the regions, whole, in which a flexible fit still misses visibly somewhere."""
+    detail = blurred((source - blurred(source, 2.0)).square().mean(0), 2.0, size_of(regions)).sqrt()
+    found = regions * (misfit(error, regions) > (2 * detail).clamp(*VISIBLE_MISSES))
+    while not torch.equal(found, grown := regions * dilated(found, 1)):
+        found = grown
+    return found
