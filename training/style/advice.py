@@ -24,6 +24,7 @@ class Advice(NamedTuple):
     trust: Tensor  # [examples, patches, 1], 0 where the reference has no believable colour for the region
     skin: Tensor  # [examples, patches, 1]
     fallback: Tensor  # the moments to have where there is no trust
+    usage: Tensor  # [examples, patches, 1], how much each patch of the reference is called on; 1 on average
     kinship: Tensor  # [examples], 1 where the two photos show the same kind of scene
 
 
@@ -43,7 +44,7 @@ def advise(palettes: Palettes, batch: Examples) -> Advice:
     demand = torch.ones_like(shares[:, None])
     for _ in range(3):
         plan = _shares(affinity * demand)
-        demand = ((shares[:, None] * demand / (plan.mean(1, keepdim=True) + 1e-9)) ** 0.75).clamp(0.05, 8)
+        demand = ((shares[:, None] * demand / (plan.mean(1, keepdim=True) + 1e-9)) ** 0.5).clamp(0.3, 3)
     plan = _shares(affinity * demand)
 
     regions = (REGION_STRICTNESS * own @ own.mT - ((ranks - ranks.mT) / RANK_SPREAD) ** 2 / 2).softmax(2)
@@ -56,7 +57,8 @@ def advise(palettes: Palettes, batch: Examples) -> Advice:
     _, _, _, variety = spreads((shares[..., None, None] * wanted).sum(1, keepdim=True))
     trust = regions @ torch.maximum(trust, ramp(variety, 0.010, 0.006))
     kinship = ramp(matched.mean((1, 2)), 0.2, 0.6)
-    return Advice(regions, pooled(regions, advised), trust, skin, pooled(regions, regraded), kinship)
+    usage = (plan.mean(1) / shares)[..., None].clamp(0.05, 8)
+    return Advice(regions, pooled(regions, advised), trust, skin, pooled(regions, regraded), usage, kinship)
 
 
 def pooled(weights: Tensor, moments: Tensor) -> Tensor:

@@ -39,8 +39,11 @@ def of_wholes(result: Tensor, batch: Examples, advice: Advice, encoder: MobileNe
     # Regions that keep their own colour are not asked to help make up the reference's palette.
     free = advice.trust.expand_as(weights).square() + 1e-3
 
+    # Nor does the palette come in the reference's proportions, or a wide sky would make up for a narrow meadow.
+    used = weights * advice.usage
+
     def gap(found: Tensor, wanted: Tensor, step: int) -> Tensor:
-        sides = (found, free), (wanted, weights)
+        sides = (found, free), (wanted, used)
         one, other = (_quantiles(values[..., ::step], shares[..., ::step], 16) for values, shares in sides)
         return _length((one - other) / 4)[:, 0]
 

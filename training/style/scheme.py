@@ -23,17 +23,17 @@ RELATED_SHARE = 0.375
 LOSS_SIDE = 4 * SIDE
 CHUNK, VALIDATION_DRAWS = 32, 512
 WEIGHTS = {
-    "grade": 3.0,
-    "subjects": 0.5,
+    "grade": 5.0,
+    "subjects": 0.7,
     "trust": 0.15,
     "region brightness": 0.4,
-    "region colour": 2.0,
+    "region colour": 4.0,
     "levels": 1.4,
     "palette": 2.0,
-    "texture": 2.3,
+    "texture": 1.7,
     "veil": 1.0,
-    "structure": 1.6,
-    "blotches": 1.8,
+    "structure": 1.8,
+    "blotches": 2.5,
     "noise": 0.01,
 }
 
