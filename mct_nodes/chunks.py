@@ -1,6 +1,6 @@
 """Works through a batch a few frames at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from typing import TypeVar
 
 import torch
@@ -33,6 +33,11 @@ def in_chunks(
     if progress:
         progress(frames, frames)
     return results
+
+
+def frame_count(image: Sized, *others: Sized | None) -> int:
+    """The frames set the count, except that a single picture gives one result for each item of the longest other."""
+    return len(image) if len(image) > 1 else max(len(batch) for batch in (image, *others) if batch is not None)
 
 
 def items_for(frames: slice, available: int) -> slice | list[int]:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from .backbones import Backbone, StyleBackbone
-from .chunks import Progress, in_chunks, items_for
+from .chunks import Progress, frame_count, in_chunks, items_for
 from .curves import Curves, check_frame_mode
 from .downsampling import DEFAULT_SIZE, downsample, nearest_multiple, resize
 from .errors import InputError
@@ -61,8 +61,7 @@ class Model:
         image = checked_image(image)
         check_frame_mode(frames)
         self._check_style(style)
-        if style is not None and len(image) == 1:
-            image = image.expand(len(style), -1, -1, -1)
+        image = image.expand(frame_count(image, style), -1, -1, -1)
         size = self.network.size
         height, width = self._kept_size(image) if keep_size and self.network.grid_follows_size else (size, size)
         device = next(self.network.parameters()).device

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .chunks import Progress, in_chunks, items_for
+from .chunks import Progress, frame_count, in_chunks, items_for
 from .downsampling import DEFAULT_SIZE, resize
 from .errors import InputError
 from .tensors import checked_image, checked_mask, fitted_mask, require_selection, to_float, unit
@@ -47,7 +47,7 @@ def style_reference(
         raise InputError(f"The weight must be from 0 to 1, not {weight}.")
     if masks is not None:
         require_selection(masks, invert_mask, "reference")
-    frames = len(image) if len(image) > 1 or masks is None else len(masks)
+    frames = frame_count(image, masks)
     image = image.expand(frames, -1, -1, -1)
 
     def reduce_chunk(chunk: slice) -> Tensor:

@@ -45,8 +45,13 @@ def fitted_mask(mask: Tensor, height: int, width: int, invert: bool) -> Tensor:
 
 
 def selects_nothing(mask: Tensor, invert: bool) -> bool:
-    frames = map(to_float, checked_mask(mask))
-    return all(not (frame < 1 if invert else frame > 0).any() for frame in frames)
+    def selects(frame: Tensor) -> bool:
+        strongest = frame.amin() if invert else frame.amax()
+        # One NaN hides the extreme. Only then is every value compared, which takes ten times as long.
+        values = frame if strongest.isnan() else strongest
+        return bool((values < 1 if invert else values > 0).any())
+
+    return not any(selects(to_float(frame)) for frame in checked_mask(mask))
 
 
 def require_selection(masks: Tensor, invert: bool, purpose: str) -> None:
@@ -71,6 +76,10 @@ def from_float(values: Tensor, dtype: torch.dtype) -> Tensor:
 def unit(values: Tensor) -> Tensor:
     """Clamped to 0..1, with NaN as 0."""
     return values.nan_to_num(0).clamp(0, 1)
+
+
+def ramp(values: Tensor, zero: float, one: float) -> Tensor:
+    return ((values - zero) / (one - zero)).clamp(0, 1)
 
 
 def allocate(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Tensor:

@@ -25,11 +25,14 @@ class Reading(NamedTuple):
     keys: Tensor  # [pictures, ways of matching, cells, features]
 
 
+def patches(pictures: Tensor) -> Tensor:
+    """Each cell's pixels: [pictures, cells, pixels, channels]."""
+    by_cell: Tensor = pictures.unflatten(2, (CELLS, -1)).unflatten(1, (CELLS, -1)).transpose(2, 3)
+    return by_cell.flatten(3, 4).flatten(1, 2)
+
+
 def samples(pictures: Tensor) -> Tensor:
-    """[pictures, cells, samples, channels]."""
-    small = F.interpolate(pictures.movedim(-1, 1), CELLS * CELL_SIDE, mode="bilinear").movedim(1, -1)
-    by_cell = small.reshape(len(small), CELLS, CELL_SIDE, CELLS, CELL_SIDE, -1).transpose(2, 3)
-    return by_cell.reshape(len(small), CELLS**2, CELL_SIDE**2, -1)
+    return patches(F.interpolate(pictures.movedim(-1, 1), CELLS * CELL_SIDE, mode="bilinear").movedim(1, -1))
 
 
 def light(moments: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..chunks import CHUNK_VALUES, Progress, in_chunks
+from ..chunks import CHUNK_VALUES, Progress, frame_count, in_chunks, items_for
 from ..curves import Curves, check_frame_mode
 from ..errors import InputError
 from ..tensors import allocate, checked_image, checked_mask, require_selection
@@ -50,14 +50,14 @@ def fit_curves(
     check_locality(locality)
     if masks is not None:
         require_selection(masks, invert_mask, "fit")
-    count = len(source) if len(source) > 1 else max(len(target), 1 if masks is None else len(masks))
+    count = frame_count(source, target, masks)
     missed = allocate((count, *source.shape[1:3]), torch.float32, source.device)
     unrelated: list[int] = []
     pool = frame.Pool(count)
 
     def fit_frame(chunk: slice) -> Curves:
         def item(batch: Tensor) -> Tensor:
-            return batch[min(chunk.start, len(batch) - 1)][None]
+            return batch[items_for(chunk, len(batch))]
 
         evidence = frame.weigh(prepare(item(source), item(target), None if masks is None else item(masks), invert_mask))
         if evidence.unrelated:

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 from ..curves import Curves
-from ..tensors import unit
+from ..tensors import ramp, unit
 from . import redrawn
 from .pair import Pair
-from .planes import Size, blurred, dilated, mean, ramp, scaled, size_of, typical
+from .planes import Size, blurred, dilated, mean, scaled, size_of, typical
 from .solve import OVERALL_SAMPLES, local_curves, overall_curves, regraded
 
 UNRELATED_EDGES, UNRELATED_AREA = 0.7, 0.4  # the shares that are new in two different pictures
@@ -69,10 +69,11 @@ def fit(evidence: Evidence, locality: float) -> tuple[Curves, Tensor]:
 
     first = solve(target, weights, FIRST_STIFFNESS, 1)
     result = regraded(source, first)
-    error = target - unit(result)
+    shown = unit(result)
+    error = target - shown
     # The slice clamps, so where the target is black or white the curves may pass it.
     aim = torch.where(((target > 0.995) & (result > 1)) | ((target < 0.005) & (result < 0)), result, target)
-    aim = aim - _averaging_bias(source, first, error, weights)
+    aim = aim - _averaging_bias(source, first, shown, error, weights)
     # Grain would make the curves wobble and the grid blotchy. Both get as much freedom as the target has earned.
     grain = float(mean(error.square().clamp(max=0.003), weights)) + LEAST_GRAIN**2
     local_light = float(mean(blurred(leftover * weights, 4.0).square(), weights))
@@ -102,7 +103,7 @@ def _outside(regions: Tensor, weights: Tensor) -> Tensor:
     return weights * (scaled(regions, size_of(weights)) < 0.5)
 
 
-def _averaging_bias(source: Tensor, curves: Curves, error: Tensor, weights: Tensor) -> Tensor:
+def _averaging_bias(source: Tensor, curves: Curves, shown: Tensor, error: Tensor, weights: Tensor) -> Tensor:
     """What the target owes to being small: its pixels are means, and a curve of a mean is no mean of curves.
 
     The pixels inside each are taken to vary as its neighbours do. The error's fine part says how much of this effect
@@ -111,7 +112,7 @@ def _averaging_bias(source: Tensor, curves: Curves, error: Tensor, weights: Tens
     detail = source - blurred(source, 1.0)
     grey = detail.mean(0, keepdim=True)
     spread = blurred(detail * grey, 1.0) * (blurred(grey.square(), 1.0) + 1e-7).rsqrt()
-    bias = -unit(regraded(source, curves))
+    bias = -shown
     for distance, share in BELL:
         step = (distance * spread).clamp(-source, source).clamp(source - 1, 1 - source)
         bias += share * (unit(regraded(source - step, curves)) + unit(regraded(source + step, curves)))

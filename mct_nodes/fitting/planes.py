@@ -36,10 +36,6 @@ def dilated(planes: Tensor, reach: int) -> Tensor:
     return F.max_pool2d(planes, 2 * reach + 1, 1, reach)
 
 
-def ramp(values: Tensor, zero: float | Tensor, one: float | Tensor) -> Tensor:
-    return ((values - zero) / (one - zero)).clamp(0, 1)
-
-
 def mean(planes: Tensor, weights: Tensor) -> Tensor:
     return (planes * weights).mean() / (weights.mean() + 1e-12)
 

@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor
 
+from ..tensors import ramp
 from .pair import Pair
-from .planes import blurred, dilated, ramp, size_of, typical, within
+from .planes import blurred, dilated, size_of, typical, within
 
 MAP_SIDE = 96
 FAINTEST_EDGE, STEP_PER_DETAIL = 0.005, 8  # in the band-passed picture, and the height of a step for each unit there

@@ -9,7 +9,7 @@ from types import ModuleType
 import torch
 from torch import Tensor
 
-from ..chunks import Progress, in_chunks, items_for
+from ..chunks import Progress, frame_count, in_chunks, items_for
 from ..curves import Curves
 from ..errors import InputError
 from ..fast_kernels import FastKernel
@@ -39,7 +39,7 @@ def slice_curves(
     masks = None if mask is None else checked_mask(mask)
     check_strength(strength)
     _check_finite(curves)
-    frames = len(image) if len(image) > 1 else max(len(curves), 1 if masks is None else len(masks))
+    frames = frame_count(image, curves, masks)
     image = image.expand(frames, -1, -1, -1)
     out = allocate(image.shape, image.dtype, image.device)
     differentiate = torch.is_grad_enabled() and (

@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 
 from mct_nodes.backbones.matching import moments, spreads
+from mct_nodes.backbones.reading import patches
+from mct_nodes.tensors import ramp
 
-from ..synthesis.tones import ramp
 from .examples import Examples
 from .palettes import Palettes
-from .subjects import patches
 
 STRICTNESS = 7.0  # how strongly a patch prefers its like
 REGION_STRICTNESS = 12.0

@@ -7,9 +7,9 @@ from torch import Tensor
 
 from mct_nodes.colour import to_ycc
 from mct_nodes.downsampling import resize
+from mct_nodes.tensors import ramp
 
 from ..data import Data
-from ..synthesis.tones import ramp
 from .subjects import SIDE
 
 KINDS, ROUNDS = 96, 12

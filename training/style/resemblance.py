@@ -5,11 +5,11 @@ from torch import Tensor
 
 from mct_nodes.backbones import matching
 from mct_nodes.backbones.mobilenet import MobileNet
+from mct_nodes.backbones.reading import patches
 from mct_nodes.colour import to_ycc
 
 from .advice import Advice, pooled
 from .examples import Examples
-from .subjects import patches
 
 HUES = ((1, 0), (0.7, 0.7), (0, 1), (-0.7, 0.7))  # directions in Cb and Cr
 TEXTURE_LAYERS = (1, 3, 7)

@@ -9,13 +9,15 @@ from kornia.filters import gaussian_blur2d
 from torch import Tensor
 from tqdm import tqdm
 
+from mct_nodes.backbones.lite_style import SUBJECT
+from mct_nodes.backbones.reading import CELLS
 from mct_nodes.storage import written_whole
 from mct_nodes.tensors import to_float
 
 from ..data import Data
 from . import dinov2
 
-SIDE, FEATURES = 16, 32
+SIDE, FEATURES = CELLS, SUBJECT  # the network learns to give these same vectors
 CHUNK = 8
 BASIS_PHOTOS = 256
 
@@ -41,12 +43,6 @@ def load_subjects(data: Data, folder: Path, device: torch.device) -> Tensor:
                 subjects[indices.numpy()] = _evened((features(indices) - centre) @ basis).numpy()
             del subjects  # Windows cannot rename a mapped file
     return torch.from_numpy(np.load(path, mmap_mode="c"))
-
-
-def patches(pictures: Tensor) -> Tensor:
-    """[pictures, patches, pixels, channels]."""
-    by_patch: Tensor = pictures.unflatten(2, (SIDE, -1)).unflatten(1, (SIDE, -1)).transpose(2, 3)
-    return by_patch.flatten(3, 4).flatten(1, 2)
 
 
 def _evened(features: Tensor) -> Tensor:

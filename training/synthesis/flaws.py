@@ -4,8 +4,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from mct_nodes.tensors import ramp
+
 from .dice import Dice
-from .tones import average, brighten, colour, enlarged, luma, power, quantile, ramp, reduced
+from .tones import average, brighten, colour, enlarged, luma, power, quantile, reduced
 
 # Shares of the pictures that are not raw renderings.
 UNTOUCHED, ONLY_POLISHED = 0.3, 0.04

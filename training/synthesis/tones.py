@@ -45,9 +45,5 @@ def texture(photos: Tensor, cells: int) -> Tensor:
     return reduced(grey.diff(dim=2).abs()[..., 1:] + grey.diff(dim=3).abs()[..., 1:, :], cells)
 
 
-def ramp(values: Tensor, zero: float, one: float) -> Tensor:
-    return ((values - zero) / (one - zero)).clamp(0, 1)
-
-
 def colour(red: float, green: float, blue: float) -> Tensor:
     return torch.tensor([red, green, blue]).view(1, 3, 1, 1)
