@@ -28,7 +28,7 @@ SAVE_OPTIONS: dict[str, dict[str, Any]] = {
     ".avif": {"Q": 90},
 }
 # Some of these cannot be read. Listing them gets them named as failures, not skipped as if they were no pictures.
-PICTURE_SUFFIXES = {*SAVE_OPTIONS, ".jfif", ".gif", ".ppm", ".bmp", ".heic", ".heif", ".jxl"}
+PICTURE_SUFFIXES = (*SAVE_OPTIONS, ".jfif", ".gif", ".ppm", ".bmp", ".heic", ".heif", ".jxl")
 PROFILE = "icc-profile-data"
 
 # The cache would hold on to whole pictures, and answer for a file that has changed since.
@@ -42,20 +42,23 @@ class Photo:
     converted: bool  # whether `pixels` had to be converted from that profile
 
 
+def picture_names(folder: Path) -> list[str]:
+    """The relative paths of all pictures below a folder, in order, leaving out hidden files and folders."""
+    found = []
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        prefix = "".join(part + os.sep for part in Path(parent).relative_to(folder).parts)
+        found += [prefix + name for name in files if name[0] != "." and name.lower().endswith(PICTURE_SUFFIXES)]
+    return sorted(found, key=lambda name: name.replace(os.sep, "\0"))
+
+
 def find_pictures(folder: Path) -> list[Path]:
-    """All pictures below a folder, leaving out hidden files and folders."""
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in PICTURE_SUFFIXES
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-        and not path.is_dir()
-    )
+    return [folder / name for name in picture_names(folder)]
 
 
-def pairing_name(relative: Path) -> Path:
+def pairing_name(relative: Path | str) -> str:
     """The same for two versions of a picture, whatever their extensions and case."""
-    return Path(str(relative.with_suffix("")).casefold())
+    return os.path.splitext(relative)[0].casefold()  # noqa: PTH122
 
 
 def read_photo(path: Path) -> Photo:

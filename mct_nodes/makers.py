@@ -8,7 +8,6 @@ from pathlib import Path
 from torch import Tensor
 
 from .curves import Curves
-from .downsampling import downsample
 from .errors import InputError
 from .files import find_pictures, pairing_name, read_photo
 from .fitting import DEFAULT_LOCALITY, check_locality, fit_curves
@@ -40,7 +39,7 @@ def _predictor(arguments: Namespace) -> CurveMaker:
         if not arguments.reference:
             raise InputError(f"{model.name} needs a reference: add --reference and the picture whose look to copy.")
         style = style_reference(read_photo(arguments.reference).pixels, _mask(arguments), arguments.invert_mask)
-    return lambda pixels, _: model.predict(downsample(pixels), style=style)
+    return lambda pixels, _: model.predict(model.downsample(pixels), style=style)
 
 
 def _fitter(arguments: Namespace, report: Callable[[str], None]) -> CurveMaker:
@@ -76,7 +75,7 @@ def _fitter(arguments: Namespace, report: Callable[[str], None]) -> CurveMaker:
 
 
 def _edit_finder(folder: Path) -> Callable[[Job], Path]:
-    edits: dict[Path, list[Path]] = defaultdict(list)
+    edits: dict[str, list[Path]] = defaultdict(list)
     for path in find_pictures(folder):
         edits[pairing_name(path.relative_to(folder))].append(path)
 

@@ -17,9 +17,6 @@ from .style import Style, visible_part
 from .tensors import checked_image
 from .weights import find_weights, load_weights
 
-MAX_KEPT_SIDE = 2048
-WORKING_VALUES_PER_PIXEL = 64  # roughly what a network holds at once, for sizing chunks
-
 
 @dataclass(frozen=True, eq=False)
 class Model:
@@ -38,7 +35,11 @@ class Model:
         style: Style | None = None,
     ) -> Tensor:
         """The whole graph: downsample, predict and slice."""
-        return slice_curves(image, self.predict(downsample(image), frames, style=style), strength, mask)
+        return slice_curves(image, self.predict(self.downsample(image), frames, style=style), strength, mask)
+
+    def downsample(self, image: Tensor) -> Tensor:
+        """As the Downsample node does by default, unless the network was trained on larger pictures."""
+        return downsample(image, max(DEFAULT_SIZE, self.network.size))
 
     @property
     def takes_style(self) -> bool:
@@ -84,7 +85,8 @@ class Model:
                 curves = Curves.mix([against(small, each, chunk) for each in pictures], shares)
             return curves.to(image.device)
 
-        curves = Curves.join(in_chunks(predict_chunk, len(image), height * width * WORKING_VALUES_PER_PIXEL, progress))
+        values = height * width * self.network.values_per_pixel
+        curves = Curves.join(in_chunks(predict_chunk, len(image), values, progress))
         return curves.averaged() if frames == "locked" else curves
 
     def _check_style(self, style: object) -> None:
@@ -97,12 +99,14 @@ class Model:
 
     def _kept_size(self, image: Tensor) -> tuple[int, int]:
         _, height, width, _ = image.shape
-        if height * width > MAX_KEPT_SIDE**2:
+        largest, smallest = self.network.largest_kept_side, self.network.smallest_side
+        if height * width > largest**2:
             raise InputError(
-                f"keep_size takes pictures up to the area of {MAX_KEPT_SIDE} x {MAX_KEPT_SIDE}, not {width} x {height}."
+                f"keep_size takes pictures up to the area of {largest} x {largest}, not {width} x {height}."
                 " Put Downsample first, or turn keep_size off."
             )
-        return nearest_multiple(height, self.network.side_multiple), nearest_multiple(width, self.network.side_multiple)
+        height, width = (nearest_multiple(max(side, smallest), self.network.side_multiple) for side in (height, width))
+        return height, width
 
 
 def load(name: str | Path) -> Model:

@@ -34,9 +34,14 @@ def find_weights(name: str | Path) -> Path:
     raise InputError(f"There is no model {str(name)!r}. Give a weights file or one of: {choices}.")
 
 
-def save_weights(path: Path, network: Backbone, description: Mapping[str, Any]) -> None:
+def save_weights(
+    path: Path, network: Backbone, description: Mapping[str, Any], dtype: torch.dtype = torch.float16
+) -> None:
     backbone = next(name for name, kind in backbones_for(description.get("task")).items() if type(network) is kind)
-    tensors = {name: tensor.half() for name, tensor in network.state_dict().items()}
+    tensors = {
+        name: tensor.to(dtype) if tensor.is_floating_point() else tensor
+        for name, tensor in network.state_dict().items()
+    }
     save_tensors(path, "weights", tensors, {"backbone": backbone, "settings": network.settings, **description})
 
 

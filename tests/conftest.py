@@ -4,7 +4,10 @@ from pathlib import Path
 import pytest
 import torch
 from hypothesis import settings
+from runs import crops, save, stand_in, warm_look
 from support import ROOT, load_pack
+
+from training import imagenet
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("quick")
@@ -32,3 +35,33 @@ def seeded():
 @pytest.fixture(scope="session")
 def pack():
     return load_pack()
+
+
+@pytest.fixture
+def no_downloads(monkeypatch):
+    monkeypatch.setattr(imagenet, "download", stand_in)
+
+
+@pytest.fixture
+def photos(tmp_path):
+    for index, crop in enumerate(crops()[::3]):
+        save(crop, tmp_path / "photos" / f"{index}.png")
+    return tmp_path / "photos"
+
+
+@pytest.fixture
+def pairs(tmp_path):
+    for index, crop in enumerate(crops()[::3]):
+        save(crop, tmp_path / "pairs" / "input" / f"{index}.png")
+        save(warm_look(crop), tmp_path / "pairs" / "target" / f"{index}.png")
+    return tmp_path / "pairs"
+
+
+@pytest.fixture
+def domains(tmp_path):
+    """B is warmer than A."""
+    for index, crop in enumerate(crops()):
+        for split in ("train", "test"):
+            folder = tmp_path / "domains" / f"{split}{'AB'[index % 2]}"
+            save(warm_look(crop) if index % 2 else crop, folder / f"{index}.png")
+    return tmp_path / "domains"

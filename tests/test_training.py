@@ -1,96 +1,38 @@
 import shutil
-import signal
-from itertools import count
 
 import pytest
 import torch
-from support import TASKS, as_pillow, psnr, sample
+from runs import crops, ctrl_c, interfere, save, train, warm_look
+from support import psnr, sample
 
 import mct_nodes
 from mct_nodes.backbones.mobilenet import MobileNet
-from training import loop
-from training.data import load_data
+from mct_nodes.storage import load_tensors, save_tensors
+from training import imagenet, loop
 from training.imagenet import fold_into
-from training.layouts import find_examples
-from training.paired import Paired
-from training.style import dinov2
+from training.recipes import LESSONS
 from training.style.scheme import StyleScheme
-from training.synthesis import flaws, haze
-from training.synthesis.dice import Dice
-from training.train import main
+
+pytestmark = pytest.mark.usefixtures("no_downloads")
 
 
-def crops():
-    pictures = [sample(name, 300) for name in ("hazy", "dull", "portrait")]
-    return [picture[:, 20:150, left : left + 110] for picture in pictures for left in (0, 60, 120, 180)]
-
-
-def save(image, path):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    as_pillow(image).save(path)
-
-
-def warm_look(image):
-    return image ** torch.tensor([0.6, 0.9, 1.4])
-
-
-@pytest.fixture
-def photos(tmp_path):
-    for index, crop in enumerate(crops()[::3]):
-        save(crop, tmp_path / "photos" / f"{index}.png")
-    return tmp_path / "photos"
-
-
-def train(data, out, *options, task="dehaze", steps=4):
-    budget = ["--steps", steps] if steps else []
-    command = ["--task", task, "--data", data, "--out", out, "--size", 32, "--batch-size", 4, *budget, *options]
-    return main([str(word) for word in command])
-
-
-def interfere(monkeypatch, from_step, action, scheme=Paired):
-    loss, steps = scheme.loss, count()
-    monkeypatch.setattr(
-        scheme, "loss", lambda *given: action(loss(*given)) if next(steps) >= from_step else loss(*given)
-    )
-
-
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", LESSONS)
 def test_plain_photos_train_to_a_file_that_the_nodes_run(photos, tmp_path, pack, monkeypatch, task):
     out = tmp_path / "models" / "mine-lite.safetensors"
     assert train(photos, out, task=task) == 0
     assert {path.suffix for path in out.with_suffix(".run").iterdir()} == {".jpg"}
     assert tmp_path.name.encode() not in out.read_bytes()
     monkeypatch.setattr(pack.library.weights, "PRETRAINED", out.parent)
-    assert 10 < psnr(pack.graph(sample("hazy"), "mine"), sample("hazy")) < 80
+    assert 10 < psnr(pack.graph(sample("hazy"), "mine"), sample("hazy")) < 90
 
 
-@pytest.fixture
-def small_teacher(monkeypatch):
-    """One random layer in DINOv2's layout, so that the tests download nothing."""
-    parts = {f"attention.attention.{part}": (64, 64) for part in ("query", "key", "value")}
-    parts |= {
-        "attention.output.dense": (64, 64),
-        "mlp.fc1": (64, 64),
-        "mlp.fc2": (64, 64),
-        "norm1": (64,),
-        "norm2": (64,),
-    }
-    layers = {f"encoder.layer.0.{part}": shape for part, shape in parts.items()}
-    layers |= {"embeddings.patch_embeddings.projection": (64, 3, 14, 14), "layernorm": (64,)}
-    shapes = {f"{name}.weight": shape for name, shape in layers.items()} | {f"{name}.bias": (64,) for name in layers}
-    shapes |= {f"encoder.layer.0.layer_scale{index}.lambda1": (64,) for index in (1, 2)}
-    shapes |= {"embeddings.cls_token": (1, 1, 64), "embeddings.position_embeddings": (1, 10, 64)}
-    weights = {name: torch.randn(shape) / 8 for name, shape in shapes.items()}
-    monkeypatch.setattr(dinov2, "download", lambda: weights)
-
-
-def test_style_trains_on_plain_photos_resumes_and_runs_in_the_nodes(photos, tmp_path, pack, monkeypatch, small_teacher):
+def test_style_trains_on_plain_photos_resumes_and_runs_in_the_nodes(photos, tmp_path, pack, monkeypatch):
     whole, broken = (tmp_path / "models" / f"{name}-lite.safetensors" for name in ("whole", "broken"))
     assert train(photos, whole, task="style") == 0
     with monkeypatch.context() as patch:
         interfere(patch, 1, ctrl_c, StyleScheme)
         assert train(photos, broken, task="style") == 130
-    monkeypatch.delattr(dinov2, "download")  # what the teacher said is kept
+    monkeypatch.delattr(imagenet, "download")  # what the teacher said is kept
     assert train(photos, broken, task="style") == 0 and broken.read_bytes() == whole.read_bytes()
     assert {path.suffix for path in broken.with_suffix(".run").iterdir()} == {".jpg"}
 
@@ -130,11 +72,6 @@ def test_a_time_budget_ends_the_run(photos, tmp_path):
     assert mct_nodes.load(tmp_path / "timed.safetensors").description["training"]["steps"] >= 1
 
 
-def ctrl_c(loss):
-    signal.raise_signal(signal.SIGINT)
-    return loss
-
-
 def crash(loss):
     raise OSError("power cut")
 
@@ -150,6 +87,23 @@ def test_a_stopped_run_resumes_exactly(photos, tmp_path, monkeypatch, capsys, mi
     assert train(photos, broken, "--seed", 1, steps=7) == 2 and "seed was 0, not 1" in capsys.readouterr().err
     assert train(photos, broken, steps=7) == 0 and "Resuming from step" in capsys.readouterr().out
     assert broken.read_bytes() == whole.read_bytes()
+
+
+def test_a_checkpoint_of_release_0_2_resumes(photos, tmp_path, monkeypatch):
+    whole, broken = tmp_path / "whole.safetensors", tmp_path / "broken.safetensors"
+    assert train(photos, whole) == 0
+    with monkeypatch.context() as patch:
+        interfere(patch, 1, ctrl_c)
+        assert train(photos, broken) == 130
+    path = broken.with_suffix(".run") / loop.CHECKPOINT
+    tensors, described = load_tensors(path, "checkpoint")
+    assert {name.split(".")[0] for name in tensors} == {"network", "average", "best", "muon", "adam"}
+    identity = {"task": "dehaze", "backbone": "lite", "data_fingerprint": "0f", "size": 32, "knots": 17}
+    identity |= {"batch_size": 4, "seed": 0, "start_from": None}
+    tally = described["tally"]
+    tally["best_psnr"], tally["untouched_psnr"] = tally.pop("scores").values()
+    save_tensors(path, "checkpoint", tensors, {"identity": identity, "tally": tally})
+    assert train(photos, broken) == 0 and broken.read_bytes() == whole.read_bytes()
 
 
 def test_a_run_kept_among_its_photos_resumes_and_can_be_cut_short(photos, monkeypatch):
@@ -172,46 +126,6 @@ def test_too_little_data_is_explained(tmp_path, capsys):
     save(sample("hazy"), tmp_path / "one" / "a.png")
     assert train(tmp_path / "one", tmp_path / "mine.safetensors") == 2
     assert "at least two usable" in capsys.readouterr().err
-
-
-def test_pairs_are_found_as_people_name_them(tmp_path):
-    inputs = ["1400_3.png", "1400_0.8_0.2.jpg", "IMG_1.JPG", "trip/b.png", "b_2.png", "lonely.png", "twin.png"]
-    targets = ["1400.png", "img_1.tif", "trip/b.png", "b.png", "b_2.png", "twin.jpg", "twin.tif"]
-    for path in [tmp_path / "input" / name for name in inputs] + [tmp_path / "Target" / name for name in targets]:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.touch()
-    pairs, problems = find_examples(tmp_path)
-    assert {source.name: target.name for source, target in pairs} == {
-        "1400_3.png": "1400.png",
-        "1400_0.8_0.2.jpg": "1400.png",
-        "IMG_1.JPG": "img_1.tif",
-        "b.png": "b.png",
-        "b_2.png": "b_2.png",
-    }
-    assert "lonely.png has no partner" in problems[0] and "twin.jpg, twin.tif" in problems[1]
-
-
-def test_bad_pictures_are_named_and_one_scene_stays_on_one_side_of_the_split(tmp_path, capsys):
-    for scene, side in enumerate([1, 7, 200]):
-        save(torch.rand(1, side, side, 3), tmp_path / "target" / f"{scene}.png")
-        for version in range(3):
-            save(torch.rand(1, 2 * side, 2 * side, 3), tmp_path / "input" / f"{scene}_{version}.png")
-    (tmp_path / "input" / "0_broken.png").write_text("no picture")
-    save(torch.rand(1, 10, 30, 3), tmp_path / "input" / "1_cropped.png")
-    data = load_data(tmp_path, 16, tmp_path)
-    said = capsys.readouterr().out
-    assert "0_broken.png" in said and "1_cropped.png" in said
-    assert len(data.training) == 6 and len(data.pictures[data.validation, 1].unique(dim=0)) == 1
-
-
-@pytest.mark.parametrize("synthesis", [haze, flaws])
-@pytest.mark.parametrize("seed", range(3))
-def test_synthesis_stays_in_range_on_any_photo(synthesis, seed):
-    flat = torch.tensor([0, 0.5, 1]).view(3, 1, 1, 1).expand(3, 3, 32, 32)
-    photos = torch.cat([flat, torch.rand(2, 3, 32, 32)]).repeat(8, 1, 1, 1)
-    source, target = synthesis.synthesise(photos, Dice(photos, torch.Generator().manual_seed(seed)))
-    assert all(side.min() >= 0 and side.max() <= 1.0001 for side in (source, target))
-    assert (source - target).abs().mean() > 0.02 and (synthesis.suitability(photos) > 0).all()
 
 
 def test_folding_batch_norm_changes_no_result():

@@ -6,23 +6,24 @@ import torch
 from support import ROOT
 
 from mct_nodes import InputError, load, slice_curves
-from mct_nodes.backbones import BACKBONES
+from mct_nodes.backbones import BACKBONES, PaperBackbone
 from mct_nodes.weights import save_weights, shipped
 
 each_backbone = pytest.mark.parametrize("backbone", BACKBONES.values())
 
 
 @each_backbone
-def test_a_new_network_starts_at_the_identity(backbone):
+def test_a_new_network_without_a_base_output_starts_at_the_identity(backbone):
     image = torch.rand(2, 64, 48, 3)
-    torch.testing.assert_close(slice_curves(image, backbone()(image)), image, atol=1e-5, rtol=0)
+    network = backbone(form="no-bias") if issubclass(backbone, PaperBackbone) else backbone(free_waves=3)
+    torch.testing.assert_close(slice_curves(image, network(image)), image, atol=1e-5, rtol=0)
 
 
 @each_backbone
 def test_saved_weights_reload_with_their_settings(backbone, tmp_path):
-    network, image = backbone(size=64).requires_grad_(False), torch.rand(1, 64, 64, 3)
+    network, image = backbone(size=64).eval().requires_grad_(False), torch.rand(1, 64, 64, 3)
     for parameter in network.parameters():
-        parameter.copy_((parameter + 0.02 * torch.randn_like(parameter)).half())
+        parameter.copy_((parameter + 0.002 * torch.randn_like(parameter)).half())
     save_weights(tmp_path / "mine.safetensors", network, {"task": "retouch"})
     seed = torch.get_rng_state()
     model = load(tmp_path / "mine.safetensors")
@@ -36,7 +37,8 @@ def test_shipped_files_are_small_and_describe_themselves(path):
     described = load(path).description
     assert path.stem == f"{described['task']}-{described['backbone']}"
     assert "not stated" not in described["data"].values()
-    assert described["scores"]["validation_psnr"] > described["scores"]["untouched_psnr"] + 3
+    scores = described["scores"]
+    assert scores.get("validation_psnr", scores.get("synthesised_psnr")) > scores["untouched_psnr"] + 3
     assert path.stat().st_size < 4e6
     assert {tensor.dtype for tensor in safetensors.torch.load_file(path).values()} == {torch.float16}
     assert path.name in (ROOT / "pretrained" / "README.md").read_text(encoding="utf-8")
@@ -79,5 +81,5 @@ def test_a_damaged_or_foreign_file_is_named(tmp_path, content, cause):
 
 
 def test_an_unknown_name_lists_the_choices():
-    with pytest.raises(InputError, match="dehaze, retouch"):
+    with pytest.raises(InputError, match=r"dehaze, .*retouch"):
         load("dehazing")

@@ -1,99 +1,99 @@
-"""Reads each training picture once, keeps a small copy on disk, and draws augmented batches from those."""
+"""Splits a set of examples for training and validation, and draws augmented batches from it."""
 
 import hashlib
 import math
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from tqdm import tqdm
 
 from mct_nodes import InputError
 from mct_nodes.downsampling import resize
-from mct_nodes.files import read_photo
-from mct_nodes.tensors import from_float
 
-from .layouts import Example, find_examples
+from .layouts import Examples
+from .pictures import CHUNK, Pictures
 
+READ_AHEAD = 2000  # examples checked before training starts. Later ones are checked as they are drawn.
 VALIDATION_SHARE = 0.1
 MAX_VALIDATION = 256
-MAX_SHAPE_MISMATCH = 0.05
 
 
 @dataclass(frozen=True)
 class Data:
-    pictures: Tensor  # uint8 [examples, 1 or 2 sides, height, width, 3], mapped from disk
+    pictures: Pictures
     training: Tensor  # indices
     validation: Tensor
     fingerprint: str
 
     @property
     def paired(self) -> bool:
-        return self.pictures.shape[1] == 2
+        return self.pictures.examples.paired
 
-    def crops(self, indices: Tensor, size: int, generator: torch.Generator) -> Tensor:
-        """A random crop of each example, mirrored at random: [examples, sides, size, size, 3]."""
-        draws = torch.rand(len(indices), 5, generator=generator).double()
-        draws[:, :2] = 1 - 0.5 * draws[:, :2] ** 2
-        return self.cut(indices, draws, size)
+    def draw(self, count: int, size: int, generator: torch.Generator) -> Tensor:
+        """Random crops of random training photos: [count, size, size, 3]."""
+        indices = self.training[torch.randint(len(self.training), (count,), generator=generator)]
+        return self.cut(indices, random_windows(count, generator), size)[:, 0]
+
+    def whole(self, indices: Tensor, size: int) -> Tensor:
+        """[examples, sides, size, size, 3]."""
+        return resize(self.pictures[indices].flatten(0, 1), size, size).view(len(indices), -1, size, size, 3)
 
     def cut(self, indices: Tensor, windows: Tensor, size: int) -> Tensor:
         """A window is five shares: its height and width, how far down and across it lies, and (below 0.5) a mirror."""
-        stored = self.pictures.shape[2]
+        stored = self.pictures.shape[1]
         crops = []
-        for index, (tall, wide, down, across, mirror) in zip(indices.tolist(), windows.tolist(), strict=True):
+        for sides, (tall, wide, down, across, mirror) in zip(self.pictures[indices], windows.tolist(), strict=True):
             height, width = round(stored * tall), round(stored * wide)
             top, left = round((stored - height) * down), round((stored - width) * across)
-            crop = resize(self.pictures[index, :, top : top + height, left : left + width], size, size)
+            crop = resize(sides[:, top : top + height, left : left + width], size, size)
             crops.append(crop.flip(2) if mirror < 0.5 else crop)
         return torch.stack(crops)
 
 
-def load_data(folder: Path, size: int, scratch: Path) -> Data:
+def random_windows(count: int, generator: torch.Generator) -> Tensor:
+    windows = torch.rand(count, 5, generator=generator).double()
+    windows[:, :2] = 1 - 0.5 * windows[:, :2] ** 2
+    return windows
+
+
+def cut_maps(maps: Tensor, windows: Tensor) -> Tensor:
+    """What `Data.cut` takes of pictures, taken of coarse maps of them: [examples, channels, rows, columns]."""
+    tall, wide, down, across, mirror = windows.float().T
+    none = torch.zeros_like(tall)
+    rows = [wide * (mirror - 0.5).sign(), none, (1 - wide) * (2 * across - 1), none, tall, (1 - tall) * (2 * down - 1)]
+    places = F.affine_grid(torch.stack(rows, 1).view(-1, 2, 3), list(maps.shape), align_corners=False)
+    return F.grid_sample(maps, places, padding_mode="border", align_corners=False)
+
+
+def load_data(examples: Examples, size: int, scratch: Path) -> Data:
     """Names each picture that cannot be used, and goes on without it."""
-    examples, problems = find_examples(folder)
-    # The run's own contact sheets are no training data, even if they lie among it.
-    sheets = scratch.resolve()
-    examples = [example for example in examples if example[0].parent.resolve() != sheets]
-    for problem in problems:
-        tqdm.write(f"Skipped: {problem}")
-    stored = 2 * size  # room to crop
-    scenes, digest = [], hashlib.sha256()
-    scratch.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryFile(dir=scratch) as file:
-        for example in tqdm(examples, "Reading", unit="picture", leave=False, disable=None):
-            try:
-                small = _read_small(example, stored).numpy().tobytes()
-            except InputError as problem:
-                tqdm.write(f"Skipped: {problem}")
-                continue
-            file.write(small)
-            digest.update(small)
-            scenes.append(example[-1])
-        if len(set(scenes)) < 2:
-            raise InputError(f"{folder} needs at least two usable pictures or pairs: one to learn, one to validate.")
-        file.flush()
-        pictures = np.memmap(file, np.uint8, "r+", shape=(len(scenes), len(examples[0]), stored, stored, 3))
-    held_out = _held_out(scenes)
-    indices = torch.arange(len(scenes))
-    return Data(torch.from_numpy(pictures), indices[~held_out], indices[held_out], digest.hexdigest()[:16])
+    pictures = Pictures(examples, 2 * size, scratch)  # room to crop
+    digest, checked = hashlib.sha256(), 0
+    ahead = range(min(len(examples), READ_AHEAD))
+    for first in tqdm(ahead[::CHUNK], "Reading", leave=False, disable=None):
+        for small in pictures.read(list(ahead[first : first + CHUNK])):
+            if small is not None:
+                digest.update(small.numpy().data)
+                checked += 1
+    pictures.forget_bad()
+    digest.update(examples.names[checked:].tobytes())
+    held_out = _held_out(examples.names[:, -1]) if checked else torch.ones(0, dtype=torch.bool)
+    if held_out[:checked].all():
+        raise InputError(
+            f"{examples.folder} needs at least two usable pictures or pairs: one to learn, one to validate."
+        )
+    training, validation = (side.nonzero()[:, 0] for side in (~held_out, held_out))
+    pictures.stand_ins = training[training < checked].tolist()
+    return Data(pictures, training, validation, digest.hexdigest()[:16])
 
 
-def _read_small(example: Example, size: int) -> Tensor:
-    sides = [read_photo(path).pixels[..., :3] for path in example]
-    shapes = [math.log(side.shape[1] / side.shape[2]) for side in sides]
-    if max(shapes) - min(shapes) > MAX_SHAPE_MISMATCH:
-        raise InputError(f"{example[0]} and {example[1]} differ in shape. Crop and rotate them alike.")
-    return from_float(torch.cat([resize(side, size, size) for side in sides]), torch.uint8)
-
-
-def _held_out(scenes: list[Path]) -> Tensor:
+def _held_out(scenes: np.ndarray) -> Tensor:
     """Inputs that share a target stay on one side of the split."""
-    distinct = sorted(set(scenes))
+    distinct, scene_of = np.unique(scenes, return_inverse=True)
     count = min(math.ceil(len(distinct) * VALIDATION_SHARE), MAX_VALIDATION)
     order = torch.randperm(len(distinct), generator=torch.Generator().manual_seed(0))
-    chosen = {distinct[index] for index in order[:count].tolist()}
-    return torch.tensor([scene in chosen for scene in scenes])
+    return torch.isin(torch.from_numpy(scene_of), order[:count])

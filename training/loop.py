@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -15,104 +14,100 @@ from torch import Tensor
 from tqdm import tqdm
 
 from mct_nodes import InputError
-from mct_nodes.backbones import Backbone
 
-from .data import Data
-from .review import review
+from . import team
+from .optimizer import Tuning
 from .state import State, Tally
 
 # Not .safetensors: ComfyUI would list it as a model when the run's folder lies in models/mct.
 CHECKPOINT = "checkpoint.mct"
 CHECKPOINT_SECONDS = 30
+CHECKPOINT_COST = 0.02  # the most of a run's time that may go into writing them
 REVIEWS = 10
-WARM_UP = 0.03
-MAX_GRADIENT_NORM = 0.5
 MAX_BAD_STEPS = 10
-
-
-class Setting(NamedTuple):
-    """What a scheme is built from."""
-
-    data: Data
-    size: int
-    batch_size: int
-    device: torch.device
-    folder: Path  # files named *.cache in it are kept until the run ends
-
-
-class Scheme(Protocol):
-    def loss(self, network: Backbone, generator: torch.Generator) -> Tensor:
-        """One step's loss. All its chance comes from `generator`, which is what makes resuming exact."""
-
-    def examples(self, network: Backbone) -> Iterator[tuple[Tensor, ...]]:
-        """Held-out batches of (input, any reference, result, target)."""
+HEAD_START_STEPS, HEAD_START_SHARE = 200, 0.05
 
 
 @dataclass(frozen=True)
 class Schedule:
     steps: int | None
     minutes: float | None
-    learning_rate: float
+    tuning: Tuning
     seed: int
+    precision: torch.dtype
+    critics_first: bool  # new critics catch up before they get to change a trained network
 
     def progress(self, tally: Tally) -> float:
         return min(1, tally.step / self.steps if self.steps else tally.seconds / (60 * (self.minutes or 0)))
 
-    def rate(self, progress: float) -> float:
-        return self.learning_rate * min(0.1 + progress / WARM_UP, 1, 1.5 * (1 - progress))
+    def network_waits(self, tally: Tally) -> bool:
+        return self.critics_first and tally.step < HEAD_START_STEPS and self.progress(tally) < HEAD_START_SHARE
 
     def generator(self, step: int) -> torch.Generator:
-        return torch.Generator().manual_seed(int(np.random.SeedSequence([self.seed, step]).generate_state(1)[0]))
+        seeds = np.random.SeedSequence([self.seed, step, team.rank()])
+        return torch.Generator().manual_seed(int(seeds.generate_state(1)[0]))
 
 
-def train(state: State, scheme: Scheme, schedule: Schedule, folder: Path) -> bool:
+def train(state: State, schedule: Schedule, folder: Path) -> bool:
     """Trains until the budget is spent, keeping a checkpoint and contact sheets in `folder`. False if interrupted."""
-    tally, bad_steps = state.tally, 0
-    progress, saved_at = schedule.progress(tally), tally.seconds
+    tally, bad_steps, stopping = state.tally, 0, 0.0
+    device = state.scheme.setting.device
+    scaler = torch.GradScaler(device.type, init_scale=1024, enabled=schedule.precision == torch.float16)
+    step_loss = team.in_step(state)
+    progress, save_at = schedule.progress(tally), tally.seconds + CHECKPOINT_SECONDS
     started = time.monotonic() - tally.seconds
-    bar = tqdm(total=1, initial=progress, bar_format="{l_bar}{bar}| {elapsed}<{remaining}{postfix}", disable=None)
-    if progress == 1:  # resumed with a budget that is already spent, perhaps before any review
-        _keep_if_best(state, scheme, folder)
+    shape = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
+    bar = tqdm(total=1, initial=progress, bar_format=shape, disable=None if team.leads() else True)
+    if progress == 1 and team.leads():  # resumed with a budget that is already spent, perhaps before any review
+        _keep_if_best(state, folder)
     with bar, _stop_requests() as stop:
-        while progress < 1 and not stop.is_set():
-            loss = scheme.loss(state.network, schedule.generator(tally.step))
-            bad_steps = 0 if _learn(state, loss, schedule.rate(progress)) else bad_steps + 1
+        while progress < 1 and not stopping:
+            with torch.autocast(device.type, schedule.precision, enabled=schedule.precision != torch.float32):
+                loss = step_loss(schedule.generator(tally.step))
+            bad_steps = 0 if _learn(state, loss, schedule, scaler) else bad_steps + 1
             if bad_steps == MAX_BAD_STEPS:
                 raise InputError(
                     f"The loss has been NaN or infinite since step {tally.step + 1 - bad_steps}. "
                     "Run the command again with a lower --learning-rate: it resumes from the last good checkpoint."
                 )
             tally.step += 1
-            tally.seconds = time.monotonic() - started
+            tally.seconds, stopping = team.largest(time.monotonic() - started, stop.is_set())
             before, progress = progress, schedule.progress(tally)
+            if not team.leads():
+                continue
             bar.set_postfix_str(f"step {tally.step}, loss {loss.item():.4f}", refresh=False)
             bar.update(progress - before)
             reviewing = int(progress * REVIEWS) > int(before * REVIEWS)
             if reviewing:
-                _keep_if_best(state, scheme, folder)
-            if not bad_steps and (reviewing or stop.is_set() or tally.seconds - saved_at > CHECKPOINT_SECONDS):
+                _keep_if_best(state, folder)
+            if not bad_steps and (reviewing or stopping or tally.seconds > save_at):
+                began = time.monotonic()
                 state.save(folder / CHECKPOINT)
-                saved_at = tally.seconds
+                save_at = tally.seconds + max(CHECKPOINT_SECONDS, (time.monotonic() - began) / CHECKPOINT_COST)
     return progress == 1
 
 
-def _learn(state: State, loss: Tensor, rate: float) -> bool:
+def _learn(state: State, loss: Tensor, schedule: Schedule, scaler: torch.GradScaler) -> bool:
     """False, with the weights left alone, if the gradient is not finite."""
-    state.network.zero_grad()
-    torch.autograd.backward(loss)
-    if not torch.nn.utils.clip_grad_norm_(state.optimizer.parameters, MAX_GRADIENT_NORM).isfinite():
+    state.zero_grad()
+    torch.autograd.backward(scaler.scale(loss))
+    scaler.unscale_(state.optimizer)  # type: ignore[arg-type]
+    scaler.update()
+    if schedule.network_waits(state.tally):
+        state.network.zero_grad()
+    if not state.optimizer.step(schedule.tuning.rate(schedule.progress(state.tally))):
         return False
-    state.optimizer.step(rate)
     state.update_average()
     return True
 
 
-def _keep_if_best(state: State, scheme: Scheme, folder: Path) -> None:
+@torch.no_grad()
+def _keep_if_best(state: State, folder: Path) -> None:
     tally = state.tally
-    score, tally.untouched_psnr = review(scheme.examples(state.average), folder / f"step-{tally.step:07d}.jpg")
-    tqdm.write(f"Step {tally.step}: {score:.2f} dB on held-out pictures ({tally.untouched_psnr:.2f} dB untouched)")
-    if score > tally.best_psnr:
-        tally.best_psnr, tally.best_step = score, tally.step
+    scores = state.scheme.scores(state.average, folder / f"step-{tally.step:07d}.jpg")
+    tqdm.write(f"Step {tally.step}, held-out pictures: " + ", ".join(f"{name} {scores[name]:.2f}" for name in scores))
+    if scores.get("validation_psnr", 0) >= tally.scores.get("validation_psnr", 0):
+        tally.scores, tally.best_step = scores, tally.step
         state.best.load_state_dict(state.average.state_dict())
 
 

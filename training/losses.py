@@ -1,9 +1,14 @@
 """Losses that several schemes share, on pictures [pictures, height, width, 3]."""
 
+import torch
 from torch import Tensor
+
+from mct_nodes import Curves
+from mct_nodes.backbones.mobilenet import MobileNet
 
 # Below this error a picture's loss is quadratic. With L1 the network bets on "no change" whenever it is unsure.
 SOFTNESS = 0.03
+GRAM_LAYERS = (1, 3, 7)
 
 
 def error(result: Tensor, target: Tensor) -> Tensor:
@@ -23,3 +28,27 @@ def halos(source: Tensor, error: Tensor) -> Tensor:
         smooth = (-source.diff(dim=axis).abs().mean(3, keepdim=True) / 0.015).exp()
         total = total + (error.diff(dim=axis).abs() * smooth).mean()
     return total
+
+
+def roughness(curves: Curves, bend_penalty: float, patch_penalty: float) -> Tensor:
+    # What each cell does to greys stands for all nine of its curves.
+    greys = curves.knots.sum(3).clamp(-0.2, 1.2)
+    bends = greys.diff(n=2, dim=3).abs().mean()
+    patches = greys.diff(dim=1).abs().mean() + greys.diff(dim=2).abs().mean()
+    return bend_penalty * bends + patch_penalty * patches
+
+
+def grams(encoder: MobileNet, pictures: Tensor) -> list[Tensor]:
+    """Each picture's Gram matrices in the encoder's first layers, flattened."""
+    features, found = ((pictures - 0.45) / 0.225).movedim(-1, 1), []
+    for index, layer in enumerate(list(encoder.early)[: max(GRAM_LAYERS) + 1]):
+        features = layer(features)
+        if index in GRAM_LAYERS:
+            found.append((features.flatten(2) @ features.flatten(2).mT).flatten(1))
+    return found
+
+
+def gram_gap(ours: list[Tensor], theirs: list[Tensor]) -> Tensor:
+    """How far they lie apart, against the size of theirs."""
+    gaps = [(own - other).norm(dim=1) / other.norm(dim=1) for own, other in zip(ours, theirs, strict=True)]
+    return torch.stack(gaps).mean(0)

@@ -1,38 +1,62 @@
-"""Muon (Jordan et al. 2024) for a network's inner matrices, and AdamW for the rest.
+"""Adam, as in the paper; or Muon (Jordan et al. 2024) for a network's inner matrices and AdamW for the rest.
 
-On `lite` it ends about 1 dB above AdamW alone after as many steps. torch's own Muon works in bfloat16,
+On `lite` Muon ends about 1 dB above AdamW alone after as many steps. torch's own Muon works in bfloat16,
 which most processors emulate slowly, and torch 2.7 has none.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
 MOMENTUM = 0.95
-WEIGHT_DECAY = 0.02
+WARM_UP = 0.03
+MAX_GRADIENT_NORM = 0.5
 NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
 ADAM_STEP_SIZE = 0.2  # the root mean square of a typical AdamW step, so that one learning rate serves both
 
 
+@dataclass(frozen=True)
+class Tuning:
+    learning_rate: float
+    decay: Callable[[float], float]  # the share of that rate, as the run goes from 0 to 1
+    betas: tuple[float, float] = (0.9, 0.999)
+    weight_decay: float = 0.0
+    muon: bool = False
+
+    def rate(self, progress: float) -> float:
+        return self.learning_rate * self.decay(progress)
+
+
+MUON = Tuning(3e-3, lambda progress: min(0.1 + progress / WARM_UP, 1, 1.5 * (1 - progress)), (0.9, 0.98), 0.02, True)
+
+
 class Optimizer:
-    def __init__(self, parameters: Iterable[tuple[str, nn.Parameter]]) -> None:
+    def __init__(self, parameters: Iterable[tuple[str, nn.Parameter]], tuning: Tuning) -> None:
         learned = {name: parameter for name, parameter in parameters if parameter.requires_grad}
-        self.parameters = list(learned.values())
-        self._matrices = {name: weight for name, weight in learned.items() if _is_inner_matrix(name, weight)}
+        self.tuning = tuning
+        self.param_groups = [{"params": list(learned.values())}]  # where GradScaler looks for them
+        self._matrices = {name: each for name, each in learned.items() if tuning.muon and _is_inner_matrix(name, each)}
         self._momenta = {name: torch.zeros_like(weight) for name, weight in self._matrices.items()}
         others = [parameter for name, parameter in learned.items() if name not in self._matrices]
-        self._adam = torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=WEIGHT_DECAY, fused=True)
+        adam = torch.optim.AdamW if tuning.muon else torch.optim.Adam
+        self._adam = adam(others, betas=tuning.betas, weight_decay=tuning.weight_decay, fused=True)
 
     @torch.no_grad()
-    def step(self, rate: float) -> None:
+    def step(self, rate: float) -> bool:
+        """False, with the weights left alone, if the gradient is not finite."""
+        limit = MAX_GRADIENT_NORM if self.tuning.muon else torch.inf
+        if not nn.utils.clip_grad_norm_(self.param_groups[0]["params"], limit).isfinite():
+            return False
         self._adam.param_groups[0]["lr"] = rate
         self._adam.step()
         for name, weight in self._matrices.items():
             if weight.grad is not None:
                 ahead = weight.grad.lerp(self._momenta[name].lerp_(weight.grad, 1 - MOMENTUM), MOMENTUM).flatten(1)
                 direction = _orthogonalised(ahead).reshape_as(weight) * ADAM_STEP_SIZE * max(ahead.shape) ** 0.5
-                weight.mul_(1 - rate * WEIGHT_DECAY).sub_(direction, alpha=rate)
+                weight.mul_(1 - rate * self.tuning.weight_decay).sub_(direction, alpha=rate)
+        return True
 
     def tensors(self) -> dict[str, Tensor]:
         tensors = {f"muon.{name}": momentum for name, momentum in self._momenta.items()}
@@ -53,7 +77,7 @@ class Optimizer:
 
 
 def _is_inner_matrix(name: str, weight: Tensor) -> bool:
-    return weight.dim() > 1 and weight.shape[1] > 1 and not name.startswith("head.")
+    return weight.dim() > 1 and weight.shape[1] > 1 and "head" not in name.split(".")
 
 
 def _orthogonalised(matrix: Tensor) -> Tensor:

@@ -1,25 +1,92 @@
-"""How each task is trained. A new task is a row in this table."""
+"""How each task is trained on each backbone. A new task is a row in LESSONS."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
-from .loop import Scheme, Setting
-from .paired import Lesson, Paired
+from mct_nodes import InputError
+from mct_nodes.backbones import STYLE_BACKBONES, backbones_for
+
+from .optimizer import MUON, Tuning
+from .pairs import Lesson
+from .scheme import Scheme, Setting
+from .schemes.cycle import CycleGANScheme, UnitScheme
+from .schemes.likeness import Likeness
+from .schemes.paired import Paired, PairedL1
+from .schemes.transfer import AdaINScheme, WCT2Scheme
 from .style.scheme import StyleScheme
-from .synthesis import flaws, haze
+from .synthesis import evening, flaws, haze, seasons
+
+PHOTOS, PAIRS, DOMAINS = "synthesised", "given", "none"  # where a run's pairs come from
+
+_scenery = partial(Lesson, bend_penalty=0.04, patch_penalty=0.04, needs_regions=True, free_waves=5)
+LESSONS = {
+    "dehaze": Lesson(haze.suitability, haze.synthesise, bend_penalty=0.03, patch_penalty=0.04),
+    "retouch": Lesson(flaws.suitability, flaws.synthesise, bend_penalty=0.02, patch_penalty=0.1),
+    "day2dusk": _scenery(evening.any_light, evening.to_dusk, paints_target=True),
+    "dusk2day": _scenery(evening.daylight, evening.to_day),
+    "summer2autumn": _scenery(seasons.greenery, seasons.to_autumn, paints_target=True),
+    "autumn2summer": _scenery(seasons.any_leaves, seasons.to_summer),
+}
+TASKS = (*LESSONS, "style")
+# From domain B to domain A, and the task that goes the other way.
+BACKWARDS = {"dusk2day": "day2dusk", "autumn2summer": "summer2autumn"}
+OPPOSITES = BACKWARDS | {forwards: backwards for backwards, forwards in BACKWARDS.items()}
 
 
 @dataclass(frozen=True)
 class Recipe:
     scheme: Callable[[Setting], Scheme]
-    batch_size: int = 32
+    batch_size: int
+    tuning: Tuning
+    shift: int = 1
+    both_ways: bool = False
 
 
-RECIPES = {
-    "dehaze": Recipe(partial(Paired, Lesson(haze.suitability, haze.synthesise, bend_penalty=0.03, patch_penalty=0.04))),
-    "retouch": Recipe(
-        partial(Paired, Lesson(flaws.suitability, flaws.synthesise, bend_penalty=0.02, patch_penalty=0.1))
-    ),
-    "style": Recipe(StyleScheme, batch_size=16),
+def _fading(progress: float) -> float:
+    return min(1, 2 * (1 - progress))
+
+
+def _halving(progress: float) -> float:
+    return 0.5 ** int(10 * progress)
+
+
+GAN_BETAS = (0.5, 0.999)
+CYCLEGAN = Recipe(CycleGANScheme, 1, Tuning(2e-4, _fading, GAN_BETAS), both_ways=True)
+UNIT = Recipe(UnitScheme, 1, Tuning(1e-4, _halving, GAN_BETAS, weight_decay=1e-4), both_ways=True)
+STYLES = {
+    "lite": Recipe(StyleScheme, 16, MUON, shift=0),
+    "adain": Recipe(AdaINScheme, 8, Tuning(1e-4, lambda progress: 1 / (1 + 8 * progress))),
+    "wct2": Recipe(WCT2Scheme, 8, Tuning(1e-4, _fading)),
 }
+# The paper gives no batch sizes or rates for paired training. These follow the base models where they publish any.
+PAIRED = {"gcanet": (12, 1e-3), "msbdn": (16, 1e-4), "dped": (50, 5e-4)}
+OTHER_PAIRED = 8, 2e-4
+SHIFTS = {"dpe": 8}
+
+
+def check_suits(task: str, backbone: str) -> None:
+    if backbone in backbones_for(task):
+        return
+    if task == "style":
+        choices = ", ".join(STYLE_BACKBONES)
+        raise InputError(f"{backbone} has no input for a reference, so it cannot learn style. Use one of {choices}.")
+    raise InputError(f"{backbone} works by copying from a reference, which {task} does not have. Use --task style.")
+
+
+def recipe_for(task: str, backbone: str, pairs: str, ours: bool) -> Recipe:
+    """`ours` asks for lite's losses and optimizer in place of the paper's."""
+    if task == "style":
+        if pairs != PHOTOS:
+            raise InputError("A style model learns from plain photos. To learn a look from pairs, use --task retouch.")
+        if ours != (backbone == "lite"):
+            raise InputError(f"For style, {backbone} has only its own recipe. Leave out --recipe.")
+        return STYLES[backbone]
+    if ours:
+        return Recipe(partial(Likeness if pairs == DOMAINS else Paired, LESSONS[task]), 32, MUON, shift=0)
+    if pairs == DOMAINS:
+        recipe = UNIT if backbone == "unit" else CYCLEGAN
+    else:
+        batch_size, rate = PAIRED.get(backbone, OTHER_PAIRED)
+        recipe = Recipe(partial(PairedL1, LESSONS[task]), batch_size, Tuning(rate, _fading))
+    return replace(recipe, shift=SHIFTS.get(backbone, 1))

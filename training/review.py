@@ -6,8 +6,11 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from mct_nodes.backbones.mobilenet import MobileNet
 from mct_nodes.files import write_photo
 from mct_nodes.tensors import from_float, unit
+
+from .losses import gram_gap, grams
 
 SHEET_EXAMPLES, SHEET_COLUMNS = 32, 4
 MAX_PSNR = 50  # so that one picture that needs nothing cannot carry a mean
@@ -18,18 +21,36 @@ def psnr(result: Tensor, target: Tensor) -> Tensor:
     return (-10 * (result - target).square().mean((1, 2, 3)).log10()).clamp(max=MAX_PSNR)
 
 
-@torch.no_grad()
-def review(examples: Iterable[tuple[Tensor, ...]], sheet: Path) -> tuple[float, float]:
-    """The mean PSNR of the results and of the untouched inputs. The sheet shows each example whole."""
-    scores: list[Tensor] = []
-    strips: list[Tensor] = []
+def gap_closed(encoder: MobileNet, source: Tensor, result: Tensor, real: Tensor) -> float:
+    """How much of the way from the sources' Gram matrices to the real photos' the results have come."""
+    before, after, wanted = (
+        [gram.mean(0, keepdim=True) for gram in grams(encoder, side)] for side in (source, result, real)
+    )
+    return 1 - gram_gap(after, wanted).item() / max(gram_gap(before, wanted).item(), 1e-6)
+
+
+class Sheet:
+    """The first few examples, each as its pictures side by side."""
+
+    def __init__(self) -> None:
+        self.strips: list[Tensor] = []
+
+    def add(self, *batches: Tensor) -> None:
+        if room := SHEET_EXAMPLES - len(self.strips):
+            self.strips += torch.cat([batch[:room] for batch in batches], 2).cpu().unbind()
+
+    def write(self, path: Path) -> None:
+        columns = min(SHEET_COLUMNS, len(self.strips))
+        strips = self.strips + [torch.zeros_like(self.strips[0])] * (-len(self.strips) % columns)
+        rows = [torch.cat(strips[first : first + columns], 1) for first in range(0, len(strips), columns)]
+        write_photo(path, from_float(unit(torch.cat(rows)), torch.uint8)[None])
+
+
+def review(examples: Iterable[tuple[Tensor, ...]], path: Path) -> dict[str, float]:
+    """The mean PSNR of the results and of the untouched inputs."""
+    scores, sheet = [], Sheet()
     for source, *shown, result, target in examples:
         scores.append(torch.stack([psnr(result, target), psnr(source, target)]))
-        if len(strips) < SHEET_EXAMPLES:
-            strips += torch.cat([source, *shown, result, target], 2).cpu()[: SHEET_EXAMPLES - len(strips)].unbind()
-    columns = min(SHEET_COLUMNS, len(strips))
-    strips += [torch.zeros_like(strips[0])] * (-len(strips) % columns)
-    rows = [torch.cat(strips[first : first + columns], 1) for first in range(0, len(strips), columns)]
-    write_photo(sheet, from_float(unit(torch.cat(rows)), torch.uint8)[None])
-    score, untouched = torch.cat(scores, 1).mean(1).tolist()
-    return score, untouched
+        sheet.add(source, *shown, result, target)
+    sheet.write(path)
+    return dict(zip(("validation_psnr", "untouched_psnr"), torch.cat(scores, 1).mean(1).tolist(), strict=True))

@@ -1,17 +1,19 @@
 """All that a run has learned so far, and the checkpoint that holds it."""
 
 import copy
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor, nn
 
 from mct_nodes import InputError
-from mct_nodes.backbones import Backbone
 from mct_nodes.storage import load_tensors, save_tensors
 
-from .optimizer import Optimizer
+from . import team
+from .optimizer import Optimizer, Tuning
+from .scheme import Scheme
 
 AVERAGE_DECAY = 0.998
 
@@ -21,18 +23,22 @@ class Tally:
     step: int = 0
     seconds: float = 0.0
     best_step: int = 0
-    best_psnr: float = 0.0
-    untouched_psnr: float = 0.0
+    scores: dict[str, float] = field(default_factory=dict)  # at the best step
 
 
-class State:
-    def __init__(self, network: Backbone, identity: dict[str, Any]) -> None:
+class State(nn.Module):
+    def __init__(self, network: nn.Module, scheme: Scheme, tuning: Tuning, identity: dict[str, Any]) -> None:
         """`identity` holds every setting that a resumed run must share with this one."""
-        self.network, self.identity = network, identity
+        super().__init__()
+        self.network, self.scheme, self.identity = network, scheme, identity
         self.average = copy.deepcopy(network).eval().requires_grad_(False)
         self.best = copy.deepcopy(self.average)
-        self.optimizer = Optimizer(network.named_parameters())
+        self.optimizer = Optimizer([*network.named_parameters(), *scheme.named_parameters("scheme")], tuning)
         self.tally = Tally()
+
+    def forward(self, generator: torch.Generator) -> Tensor:
+        """One step's loss. DistributedDataParallel must see the whole step as one call."""
+        return self.scheme.loss(self.network, generator)
 
     @torch.no_grad()
     def update_average(self) -> None:
@@ -40,23 +46,29 @@ class State:
         for averaged, current in zip(self.average.parameters(), self.network.parameters(), strict=True):
             if current.requires_grad:
                 averaged.lerp_(current, 1 - decay)
+        for averaged_buffer, buffer in zip(self.average.buffers(), self.network.buffers(), strict=True):
+            averaged_buffer.copy_(buffer)
 
     def save(self, path: Path) -> None:
-        tensors = self._networks().state_dict() | self.optimizer.tensors()
+        tensors = self.state_dict() | self.optimizer.tensors()
         save_tensors(path, "checkpoint", tensors, {"identity": self.identity, "tally": asdict(self.tally)})
 
-    def restore(self, path: Path) -> None:
-        tensors, description = load_tensors(path, "checkpoint")
+    def restore(self, path: Path) -> bool:
+        """From the leader's checkpoint, so that machines need not share a disk. False if there is none."""
+        found = team.from_leader(load_tensors(path, "checkpoint") if team.leads() and path.exists() else None)
+        if found is None:
+            return False
+        tensors, description = found
         for name, value in self.identity.items():
-            if (before := description["identity"].get(name)) != value:
+            if (before := description["identity"].get(name, value)) != value:
                 raise InputError(
                     f"{path} belongs to a run whose {name} was {before}, not {value}. "
                     "Repeat that run's command to resume it, or choose another --out."
                 )
-        networks = self._networks()
-        networks.load_state_dict({name: tensors[name] for name in networks.state_dict()})
+        self.load_state_dict({name: tensors[name] for name in self.state_dict()})
         self.optimizer.restore(tensors)
-        self.tally = Tally(**description["tally"])
-
-    def _networks(self) -> torch.nn.Module:
-        return torch.nn.ModuleDict({"network": self.network, "average": self.average, "best": self.best})
+        tally = description["tally"]
+        if "best_psnr" in tally:  # as release 0.2 wrote it
+            tally["scores"] = {"validation_psnr": tally.pop("best_psnr"), "untouched_psnr": tally.pop("untouched_psnr")}
+        self.tally = Tally(**tally)
+        return True

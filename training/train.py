@@ -1,137 +1,174 @@
 """python -m training.train: makes a weights file. Running the same command again resumes it."""
 
 import argparse
-import math
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
+from tqdm import tqdm
 
 from mct_nodes import InputError
-from mct_nodes.backbones import BACKBONES, STYLE_BACKBONES, Backbone, backbones_for
-from mct_nodes.weights import SUFFIX, find_weights, load_weights, save_weights
+from mct_nodes.backbones import BACKBONES, STYLE_BACKBONES, Backbone, PaperBackbone
+from mct_nodes.backbones.paper.network import BASE, FORMS
+from mct_nodes.backbones.paper.vgg import THIRD_STAGE
+from mct_nodes.weights import save_weights
 
+from . import team
 from .data import load_data
 from .imagenet import start_encoder
-from .loop import CHECKPOINT, Schedule, Setting, train
-from .recipes import RECIPES
+from .layouts import Layout, find_examples
+from .loop import CHECKPOINT, Schedule, train
+from .options import add_output_options, check_output, run_command, within
+from .recipes import BACKWARDS, DOMAINS, OPPOSITES, PAIRS, PHOTOS, TASKS, check_suits, recipe_for
+from .scheme import Setting
+from .schemes.cycle import BothWays
+from .starting import opposite_file, starting_network
 from .state import State
 
 DEFAULT_MINUTES = 10.0
-Number = TypeVar("Number", int, float)
-
-
-def _within(kind: Callable[[str], Number], low: float, high: float = math.inf) -> Callable[[str], Number]:
-    def number(text: str) -> Number:
-        value = kind(text)
-        if not low <= value <= high or math.isinf(value):
-            limits = f"at least {low:g}" if math.isinf(high) else f"from {low:g} to {high:g}"
-            raise argparse.ArgumentTypeError(f"must be {limits}")
-        return value
-
-    return number
+PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+Description = dict[str, Any]
 
 
 def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m training.train", description="Train MCT weights.")
     add = parser.add_argument
-    add("--task", required=True, choices=RECIPES)
+    add("--task", required=True, choices=TASKS)
     add("--backbone", default="lite", choices=BACKBONES | STYLE_BACKBONES)
-    add("--data", required=True, type=Path, metavar="DIR", help="plain photos, or input/ and target/ folders")
-    add("--out", required=True, type=Path, metavar="FILE", help=f"NAME{SUFFIX}; checkpoint and sheets go to NAME.run")
+    add(
+        "--data",
+        required=True,
+        type=Path,
+        metavar="DIR",
+        help="photos, input/ and target/, or trainA/ and trainB/",
+    )
+    add_output_options(parser)
     budget = parser.add_mutually_exclusive_group().add_argument
-    budget("--steps", type=_within(int, 1), metavar="N")
-    budget("--minutes", type=_within(float, 0.001), metavar="M", help=f"default: {DEFAULT_MINUTES:g}")
-    add("--size", type=int, metavar="PX", help="what the network sees (lite: 128)")
-    add("--batch-size", type=_within(int, 1), metavar="N", help="default: 32, and 16 for style")
-    add("--learning-rate", type=_within(float, 1e-9), default=3e-3, metavar="RATE", help="default: %(default)s")
-    add("--seed", type=_within(int, 0, 2**32), default=0, metavar="N")
-    add("--start-from", metavar="MODEL", help="a task or a weights file to go on from")
-    add("--data-name", default="not stated", metavar="TEXT", help="recorded in the file")
-    add("--data-terms", default="not stated", metavar="TEXT", help="the data's licence, recorded in the file")
-    add("--overwrite", action="store_true", help="replace FILE if it exists")
+    budget("--steps", type=within(int, 1), metavar="N")
+    budget("--minutes", type=within(float, 0.001), metavar="M", help=f"default: {DEFAULT_MINUTES:g}")
+    add("--size", type=int, metavar="PX", help="what the network sees (lite: 128, dped: 32, the others: 256)")
+    add("--batch-size", type=within(int, 1), metavar="N", help="for each process; default: the recipe's")
+    add("--learning-rate", type=within(float, 1e-9), metavar="RATE", help="default: the recipe's")
+    add("--seed", type=within(int, 0, 2**32), default=0, metavar="N")
+    add("--start-from", metavar="MODEL", help="a task or a weights file to go on from, a base model's too")
+    add("--head-only", action="store_true", help="leave the rest of that model as it is")
+    add("--unpaired", action="store_true", help="use half the inputs and the other half of the targets, as two sets")
+    paper = parser.add_argument_group("for the paper's backbones").add_argument
+    paper("--form", choices=FORMS, help="base: the plain base model; no-bias: curves without the base output")
+    paper("--recipe", choices=("paper", "lite"), help="whose losses and optimizer to use; default: the backbone's")
+    paper("--shift", type=within(int, 0, 64), metavar="CELLS", help="for pixel-unaligned training (1; dpe: 8)")
+    paper("--vgg", type=int, choices=THIRD_STAGE, help="the encoder of adain and wct2; default: 19")
+    paper("--precision", choices=PRECISIONS, help="default: mixed on CUDA, float32 on the CPU")
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = parser().parse_args(argv)
-    try:
-        return _run(arguments)
-    except (InputError, OSError) as error:
-        print(f"training: {error}", file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        return 130
+    return run_command(parser(), _run, argv)
 
 
 def _run(arguments: argparse.Namespace) -> int:
-    out: Path = arguments.out
-    if out.suffix != SUFFIX or out.is_dir():
-        raise InputError(f"--out must name a file that ends in {SUFFIX}, not {out}.")
-    if out.exists() and not arguments.overwrite:
-        raise InputError(f"{out} exists already. Choose another --out, or add --overwrite.")
-    torch.manual_seed(arguments.seed)
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    network = _starting_network(arguments).to(device)
-    folder = out.with_suffix(".run")
-    data = load_data(arguments.data, network.size, folder)
-    recipe = RECIPES[arguments.task]
-    batch_size = arguments.batch_size or recipe.batch_size
-    scheme = recipe.scheme(Setting(data, network.size, batch_size, device, folder))
+    check_suits(arguments.task, arguments.backbone)
+    check_output(arguments.out, arguments.overwrite)
+    folder = arguments.out.with_suffix(".run")
+    with team.joined() as device:
+        state, schedule, description = _prepare(arguments, device, folder)
+        if state.restore(folder / CHECKPOINT) and team.leads():
+            print(f"Resuming from step {state.tally.step}.")
+        finished = train(state, schedule, folder)
+    if team.leads() and not finished:
+        print(f"Stopped at step {state.tally.step}. Run the same command to resume.")
+    elif team.leads():
+        _write(arguments, state, description)
+        del state  # Windows cannot remove a file that is still mapped
+        for path in (folder / CHECKPOINT, *folder.glob("*.cache")):
+            path.unlink(missing_ok=True)
+        print(f"Look at the contact sheets in {folder}.")
+    return 0 if finished else 130
 
+
+def _prepare(arguments: argparse.Namespace, device: torch.device, folder: Path) -> tuple[State, Schedule, Description]:
+    torch.manual_seed(arguments.seed)
+    networks = [network := starting_network(arguments)]
+    precision = _precision(arguments.precision, network, device)
+    layout = _layout(arguments, folder)
+    pairs = DOMAINS if layout.goal is not None else PAIRS if layout.examples.paired else PHOTOS
+    ours = (arguments.recipe or arguments.backbone) == "lite"
+    if ours and network.settings.get("form") == BASE:
+        raise InputError("lite's recipe works on curves, which a base model does not make. Leave out --recipe.")
+    recipe = recipe_for(arguments.task, arguments.backbone, pairs, ours)
+    if recipe.both_ways:
+        networks.append(starting_network(arguments, backwards=True))
+        if other := opposite_file(arguments.out, arguments.task):
+            check_output(other, arguments.overwrite)
+
+    size = network.picture_size
+    data = load_data(layout.examples, size, folder)
+    goal, photos = (
+        None if examples is None else load_data(examples, size, folder)
+        for examples in (layout.goal, layout.photos if ours else None)
+    )
+    sets = [each for each in (data, goal, photos) if each is not None]
+    if not arguments.start_from:
+        for each in networks:
+            start_encoder(each, data)
+
+    tuning = replace(recipe.tuning, learning_rate=arguments.learning_rate or recipe.tuning.learning_rate)
     settings = {
-        "batch_size": batch_size,
+        "recipe": "lite" if ours else "paper",
+        "batch_size": arguments.batch_size or recipe.batch_size,
+        "shift": recipe.shift if arguments.shift is None else arguments.shift,
         "seed": arguments.seed,
         "start_from": arguments.start_from and Path(arguments.start_from).name,
+        "head_only": arguments.head_only,
     }
-    identity = {"task": arguments.task, "backbone": arguments.backbone, "data_fingerprint": data.fingerprint}
-    state = State(network, identity | network.settings | settings)
-    if (folder / CHECKPOINT).exists():
-        state.restore(folder / CHECKPOINT)
-        print(f"Resuming from step {state.tally.step}.")
+    scheme = recipe.scheme(Setting(data, goal, photos, size, settings["batch_size"], settings["shift"], device, folder))
+    identity = {"task": arguments.task, "backbone": arguments.backbone, "data": [each.fingerprint for each in sets]}
+    trained = BothWays(*networks) if recipe.both_ways else network
+    state = State(trained.to(device), scheme.to(device), tuning, identity | network.settings | settings)
+
     minutes = None if arguments.steps else arguments.minutes or DEFAULT_MINUTES
-    if not train(state, scheme, Schedule(arguments.steps, minutes, arguments.learning_rate, arguments.seed), folder):
-        print(f"Stopped at step {state.tally.step}. Run the same command to resume.")
-        return 130
-
-    tally = state.tally
-    description: dict[str, Any] = {
-        "task": arguments.task,
-        "data": {
-            "name": arguments.data_name,
-            "terms": arguments.data_terms,
-            "examples": len(data.pictures),
-            "pairs": "given" if data.paired else "synthesised",
-        },
-        "training": settings | {"learning_rate": arguments.learning_rate, "steps": tally.step, "kept": tally.best_step},
-        "scores": {"validation_psnr": round(tally.best_psnr, 2), "untouched_psnr": round(tally.untouched_psnr, 2)},
+    critics_first = recipe.both_ways and bool(arguments.start_from)
+    examples = sum(len(each.pictures) for each in sets)
+    description = {
+        "data": {"name": arguments.data_name, "terms": arguments.data_terms, "examples": examples, "pairs": pairs},
+        "training": settings | {"learning_rate": tuning.learning_rate, "processes": team.size()},
     }
-    save_weights(out, state.best, description)
-    del scheme  # Windows cannot remove a file that is still mapped
-    for path in (folder / CHECKPOINT, *folder.glob("*.cache")):
-        path.unlink(missing_ok=True)
-    print(f"Wrote {out}, from step {tally.best_step}. Look at the contact sheets in {folder}.")
-    return 0
+    return state, Schedule(arguments.steps, minutes, tuning, arguments.seed, precision, critics_first), description
 
 
-def _starting_network(arguments: argparse.Namespace) -> Backbone:
-    kind = backbones_for(arguments.task)[arguments.backbone]
-    size = {} if arguments.size is None else {"size": arguments.size}
-    if not arguments.start_from:
-        network = kind(**size)
-        start_encoder(network)
-        return network
-    start, description = load_weights(find_weights(arguments.start_from))
-    if type(start) is not kind:
-        raise InputError(
-            f"{arguments.start_from} is a {description.get('task')}-{description['backbone']} model, "
-            f"and has another network than {arguments.task}-{arguments.backbone}."
-        )
-    network = kind(**start.settings | size)
-    network.load_state_dict(start.state_dict())
-    return network
+def _layout(arguments: argparse.Namespace, folder: Path) -> Layout:
+    layout = find_examples(
+        arguments.data, unpaired=arguments.unpaired, without=folder, backwards=arguments.task in BACKWARDS
+    )
+    if team.leads():
+        for problem in layout.problems:
+            tqdm.write(f"Skipped: {problem}")
+    return layout
+
+
+def _precision(name: str | None, network: Backbone, device: torch.device) -> torch.dtype:
+    if not isinstance(network, PaperBackbone):
+        if name not in (None, "float32"):
+            raise InputError("lite measures colours more finely than 16 bits allow. Leave out --precision.")
+        return torch.float32
+    if name or device.type != "cuda":
+        return PRECISIONS[name or "float32"]
+    return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+
+
+def _write(arguments: argparse.Namespace, state: State, description: Description) -> None:
+    tally, best, task = state.tally, state.best, arguments.task
+    description["training"] |= {"steps": tally.step, "kept": tally.best_step}
+    description["scores"] = {name: round(score, 2) for name, score in tally.scores.items()}
+    files: list[tuple[Path, str, Any]] = [(arguments.out, task, best.there if isinstance(best, BothWays) else best)]
+    if isinstance(best, BothWays) and (other := opposite_file(arguments.out, task)):
+        files.append((other, OPPOSITES[task], best.back))
+    for path, name, network in files:
+        save_weights(path, network, {"task": name, **description})
+        print(f"Wrote {path}, from step {tally.best_step}.")
 
 
 if __name__ == "__main__":

@@ -22,17 +22,20 @@ class ToneHead(nn.Module):
 
     A curve is the integral of a smooth positive slope, so it has no reversals. It is pinned at one colour for
     the whole picture, the pivot: with that on the sky, cells can differ in contrast and still agree on the sky.
+    `free_waves` then bend each of the nine curves on its own, which can turn a dark green and leave a pale skin.
     """
 
     SIZES = (SHARED_WAVES, 3 * CHANNEL_WAVES, 1, 3, 1, 9)
 
-    def __init__(self, cell_features: int, scene_features: int, knots: int) -> None:
+    def __init__(self, cell_features: int, scene_features: int, knots: int, free_waves: int = 0) -> None:
         super().__init__()
         if not isinstance(knots, int) or not 2 <= knots <= MAX_KNOTS:
             raise InputError(f"A curve needs from 2 to {MAX_KNOTS} knots, not {knots}.")
-        self.knots = knots
-        self.from_cell = nn.Linear(cell_features, sum(self.SIZES), bias=False)
-        self.from_scene = nn.Linear(scene_features, sum(self.SIZES) + 3)
+        if not isinstance(free_waves, int) or not 0 <= free_waves <= SHARED_WAVES:
+            raise InputError(f"A curve can have up to {SHARED_WAVES} free waves, not {free_waves}.")
+        self.knots, self.sizes = knots, (*self.SIZES, 9 * free_waves)
+        self.from_cell = nn.Linear(cell_features, sum(self.sizes), bias=False)
+        self.from_scene = nn.Linear(scene_features, sum(self.sizes) + 3)
         for parameter in self.parameters():
             nn.init.zeros_(parameter)
 
@@ -43,7 +46,7 @@ class ToneHead(nn.Module):
         """
         overall = self.from_scene(scene)[:, None, None] / 4
         terms = (self.from_cell(cells) / 4 + overall[..., 3:]) * evidence
-        contrast, channel_contrast, lift, channel_lift, saturation, crosstalk = terms.split(self.SIZES, -1)
+        contrast, channel_contrast, lift, channel_lift, saturation, crosstalk, free = terms.split(self.sizes, -1)
 
         steps = torch.arange(self.knots - 1, device=cells.device)
         orders = torch.arange(SHARED_WAVES, device=cells.device)[:, None]
@@ -62,4 +65,10 @@ class ToneHead(nn.Module):
         crosstalk = COLOUR_PACE * crosstalk.unflatten(-1, (3, 3))
         mix = identity + saturation[..., None] * (identity - cells.new_tensor(LUMA)[:, None])
         mix = mix + crosstalk - crosstalk.mean(-2, keepdim=True)
-        return Curves(tones[..., None] * mix[..., None, :])
+        knots = tones[..., None] * mix[..., None, :]
+        if count := free.shape[-1] // 9:
+            # Each starts at zero, so that black stays where the tone curves put it.
+            levels = torch.linspace(0, 1, self.knots, device=cells.device) ** 0.8
+            bends = torch.sin(math.pi * (orders[:count] + 1) / 2 * levels) / (4 + 4 * orders[:count])
+            knots = knots + bends.T @ free.unflatten(-1, (3, count, 3))
+        return Curves(knots)

@@ -19,8 +19,8 @@ class Lite(Backbone):
 
     side_multiple = 16
 
-    def __init__(self, size: int = 128, knots: int = 17) -> None:
-        super().__init__(size, knots=knots)
+    def __init__(self, size: int = 128, knots: int = 17, free_waves: int = 0) -> None:
+        super().__init__(size, knots=knots, free_waves=free_waves)
         self.encoder = MobileNet().requires_grad_(False)  # training it as well was slower and no better
         self.read_scene = perceptron(statistics.SCENE_FEATURES, SCENE, SCENE)
         self.read_fine = perceptron(statistics.CELL_FEATURES + MobileNet.FINE, 2 * FINE, FINE)
@@ -29,7 +29,7 @@ class Lite(Backbone):
         self.coarse_exchanges = nn.ModuleList(Exchange(COARSE) for _ in range(3))
         self.grow = nn.Linear(COARSE, FINE)
         self.fine_exchange = Exchange(FINE)
-        self.head = ToneHead(FINE, SCENE, knots)
+        self.head = ToneHead(FINE, SCENE, knots, free_waves)
 
     def forward(self, image: Tensor) -> Curves:
         planes = image.movedim(-1, 1)

@@ -8,13 +8,13 @@ from torch import Tensor
 
 from mct_nodes.colour import to_ycc
 
-from ..data import Data
+from ..data import Data, cut_maps
 from ..synthesis.dice import Dice
 from ..synthesis.flaws import undeveloped
 from ..synthesis.grades import regrade
 from ..synthesis.tones import average
+from ..teacher.subjects import SIDE
 from .palettes import Palettes
-from .subjects import SIDE
 
 CANDIDATES, CLASHING_CANDIDATES = 192, 10
 SIMILAR_SHARE, CLASHING_SHARE = 0.55, 0.2  # of references; the rest are any photo
@@ -36,7 +36,7 @@ class Drawer:
         self.data, self.subjects, self.palettes, self.size = data, subjects, palettes, size
         self.scenes = F.normalize(torch.cat([chunk.float().mean(1) for chunk in subjects.split(256)]))
         # People pick striking references: dark, pale, colourful or grey ones.
-        sparse = data.pictures[:, 0, :: size // 4, :: size // 4].flatten(1, 2) / 255
+        sparse = torch.cat([some[:, :: size // 4, :: size // 4].flatten(1, 2) / 255 for some in data.pictures.chunks()])
         looks = torch.stack([sparse.mean((1, 2)), (sparse.amax(2) - sparse.amin(2)).mean(1)], 1)
         self.odds = 0.5 + ((looks - looks.mean(0)) / (looks.std(0) + 1e-3)).square().sum(1).clamp(max=6) / 2
         self.colours = to_ycc(sparse.mean(1))
@@ -119,9 +119,4 @@ def _overlaps(count: int, generator: torch.Generator) -> Tensor:
 
 
 def _cut_patches(subjects: Tensor, windows: Tensor) -> Tensor:
-    tall, wide, down, across, mirror = windows.T
-    none = torch.zeros_like(tall)
-    rows = [wide * (mirror - 0.5).sign(), none, (1 - wide) * (2 * across - 1), none, tall, (1 - tall) * (2 * down - 1)]
-    maps = subjects.mT.unflatten(2, (SIDE, SIDE))
-    places = F.affine_grid(torch.stack(rows, 1).view(-1, 2, 3), list(maps.shape), align_corners=False)
-    return F.normalize(F.grid_sample(maps, places, padding_mode="border", align_corners=False).flatten(2).mT, dim=2)
+    return F.normalize(cut_maps(subjects.mT.unflatten(2, (SIDE, SIDE)), windows).flatten(2).mT, dim=2)

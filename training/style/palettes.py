@@ -10,22 +10,19 @@ from mct_nodes.downsampling import resize
 from mct_nodes.tensors import ramp
 
 from ..data import Data
-from .subjects import SIDE
+from ..teacher.kinds import find_kinds
+from ..teacher.subjects import SIDE
 
-KINDS, ROUNDS = 96, 12
+KINDS = 96
 BINS, REACH = 48, 0.5
 SKIN_HUE = (-0.55, 0.835)  # in Cb and Cr
-MAX_PHOTOS = 4096
 PRIOR = 0.5  # patches in a bin before the count means anything
 
 
 class Palettes:
     def __init__(self, data: Data, subjects: Tensor) -> None:
-        photos = data.training[:: -(-len(data.training) // MAX_PHOTOS)]
-        patches = subjects[photos].flatten(0, 1)
-        self.kinds = _centres(patches[:: 1 + len(photos) // 256].float())
-        colours = torch.cat([resize(data.pictures[some, 0], SIDE, SIDE) for some in photos.split(256)])
-        kinds = torch.cat([(some.float() @ self.kinds.T).argmax(1) for some in patches.split(1 << 16)])
+        self.kinds, photos, kinds = find_kinds(data, subjects, KINDS)
+        colours = torch.cat([resize(some, SIDE, SIDE) for some in data.pictures.chunks(photos)])
         hues = _hue(to_ycc(colours)).view(-1, 2)
         column, row = ((hues + 1) / 2 * BINS).long().clamp(0, BINS - 1).T
         counts = torch.bincount((kinds * BINS + row) * BINS + column, minlength=KINDS * BINS**2)
@@ -51,11 +48,3 @@ def _hue(colours: Tensor) -> Tensor:
     """Colour apart from brightness, from about -1 to 1, with more room near grey."""
     chroma = colours[..., 1:] / (colours[..., :1].relu() + 0.2) / REACH
     return chroma * 1.3 / (chroma.square().sum(-1, keepdim=True).sqrt() + 0.35)
-
-
-def _centres(patches: Tensor) -> Tensor:
-    """Spherical k-means."""
-    centres = patches[torch.randint(len(patches), (KINDS,), generator=torch.Generator().manual_seed(0))]
-    for _ in range(ROUNDS):
-        centres = F.normalize(centres.index_add(0, (patches @ centres.T).argmax(1), patches))
-    return centres

@@ -8,11 +8,11 @@ from mct_nodes.backbones.mobilenet import MobileNet
 from mct_nodes.backbones.reading import patches
 from mct_nodes.colour import to_ycc
 
+from .. import losses
 from .advice import Advice, pooled
 from .examples import Examples
 
 HUES = ((1, 0), (0.7, 0.7), (0, 1), (-0.7, 0.7))  # directions in Cb and Cr
-TEXTURE_LAYERS = (1, 3, 7)
 
 
 def of_regions(result: Tensor, advice: Advice) -> dict[str, Tensor]:
@@ -55,10 +55,11 @@ def of_wholes(result: Tensor, batch: Examples, advice: Advice, encoder: MobileNe
     share = free.mean((1, 2))
     # Another kind of scene has other levels and textures whatever its look. Copying them would wash ours out.
     kindred = share * (0.3 + 0.7 * advice.kinship)
+    texture = losses.gram_gap(losses.grams(encoder, result), losses.grams(encoder, batch.reference))
     return {
         "levels": (gap(ours[..., 0], theirs[..., 0], step=1) * kindred).mean(),
         "palette": (torch.stack(hues).sum(0) * share).mean() / 2,
-        "texture": (_texture_gap(encoder, result, batch.reference) * kindred * batch.weights.amin((1, 2))).mean(),
+        "texture": (texture * kindred * batch.weights.amin((1, 2))).mean(),
         "veil": (veil * (2.5 - 2 * advice.kinship)).mean(),
     }
 
@@ -69,14 +70,3 @@ def _length(*errors: Tensor) -> Tensor:
 
 def _quantiles(values: Tensor, weights: Tensor, count: int) -> Tensor:
     return matching.quantiles(values.flatten(1), weights.flatten(1), count)
-
-
-def _texture_gap(encoder: MobileNet, result: Tensor, reference: Tensor) -> Tensor:
-    """How far the Gram matrices of the encoder's first layers lie apart, against the reference's own."""
-    found, gaps = ((torch.cat([result, reference]) - 0.45) / 0.225).movedim(-1, 1), []
-    for index, layer in enumerate(list(encoder.early)[: max(TEXTURE_LAYERS) + 1]):
-        found = layer(found)
-        if index in TEXTURE_LAYERS:
-            ours, theirs = (found.flatten(2) @ found.flatten(2).mT).flatten(1).chunk(2)
-            gaps.append((ours - theirs).norm(dim=1) / theirs.norm(dim=1))
-    return torch.stack(gaps).mean(0)

@@ -6,18 +6,19 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mct_nodes import InputError, slice_curves
+from mct_nodes import slice_curves
 from mct_nodes.backbones import Backbone
 from mct_nodes.backbones.lite_style import LiteStyle
 from mct_nodes.slicing.portable import transform
 
-from .. import losses
-from ..loop import Setting
-from . import realism, resemblance
+from .. import losses, realism
+from ..rendering import softly_clamped
+from ..scheme import Scheme, Setting
+from ..teacher.subjects import SIDE, load_subjects
+from . import resemblance
 from .advice import advise
 from .examples import Drawer, Examples
 from .palettes import Palettes
-from .subjects import SIDE, load_subjects
 
 RELATED_SHARE = 0.375
 LOSS_SIDE = 4 * SIDE
@@ -38,12 +39,12 @@ WEIGHTS = {
 }
 
 
-class StyleScheme:
+class StyleScheme(Scheme):
     def __init__(self, setting: Setting) -> None:
-        self.data, self.size, self.batch_size, self.device, folder = setting
-        if self.data.paired:
-            raise InputError("A style model learns from plain photos. To learn a look from pairs, use --task retouch.")
-        subjects = load_subjects(self.data, folder, self.device)
+        super().__init__(setting)
+        self.data, self.size, self.batch_size = setting.data, setting.size, setting.batch_size
+        self.device = setting.device
+        subjects = load_subjects(self.data, setting.folder, self.device)
         self.palettes = Palettes(self.data, subjects)
         self.drawer = Drawer(self.data, subjects, self.palettes, self.size)
 
@@ -61,8 +62,7 @@ class StyleScheme:
 
         source, reference, weights, target = (self._sampled(pictures) for pictures in batch[:4])
         result = transform(source, curves)
-        # Clamped as the slice clamps, but a pixel that is pushed too far still learns to come back.
-        shown = torch.lerp(result.clamp(0, 1), result, 0.1)
+        shown = softly_clamped(result)
         rest = Examples(source[known:], reference[known:], weights[known:], target[known:], batch.subjects[known:])
         advice = advise(self.palettes, rest)
         disagreement = 1 - (torch.stack([given.subjects, wanted.subjects], 1) * batch.subjects).sum(3)

@@ -47,3 +47,21 @@ def texture(photos: Tensor, cells: int) -> Tensor:
 
 def colour(red: float, green: float, blue: float) -> Tensor:
     return torch.tensor([red, green, blue]).view(1, 3, 1, 1)
+
+
+def mean_over(values: Tensor, weights: Tensor, otherwise: Tensor | float) -> Tensor:
+    """Of each channel, fading to `otherwise` where the weights are next to nothing."""
+    total, weight = (each.mean((2, 3), keepdim=True) for each in (values * weights, weights))
+    return (total + 0.005 * otherwise) / (weight + 0.005)
+
+
+def blurred(values: Tensor, cells: int) -> Tensor:
+    """With nothing left that is finer than a grid of that many cells."""
+    grid = F.avg_pool2d(reduced(values, min(2 * cells, values.shape[2])), 3, 1, 1, count_include_pad=False)
+    return enlarged(grid, values)
+
+
+def along(palette: Tensor, places: Tensor) -> Tensor:
+    """The colours at places from 0 to 1 along a palette, [1 or pictures, colours, 3]."""
+    strip = palette.mT[:, :, None].expand(len(places), -1, -1, -1)
+    return F.grid_sample(strip, F.pad(places.movedim(1, -1).clamp(0, 1) * 2 - 1, (0, 1)), align_corners=True)

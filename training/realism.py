@@ -1,4 +1,4 @@
-"""Losses that keep a restyled picture a photograph."""
+"""Losses that keep a regraded picture a photograph."""
 
 import torch
 import torch.nn.functional as F
@@ -7,7 +7,7 @@ from torch import Tensor
 from mct_nodes import Curves
 from mct_nodes.backbones import matching
 
-from .subjects import SIDE
+from .teacher.subjects import SIDE
 
 
 def lost_structure(source: Tensor, result: Tensor) -> Tensor:

@@ -2,20 +2,14 @@
 
 import torch
 import torch.nn.functional as F
-from safetensors.torch import load_file
 from torch import Tensor
 
 from mct_nodes.downsampling import resize
 
+from ..imagenet import MEAN, SPREAD
+
 REPOSITORY = "facebook/dinov2-small"
 PATCH, HEAD_WIDTH = 14, 64
-MEAN, SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-
-
-def download() -> dict[str, Tensor]:
-    from huggingface_hub import hf_hub_download
-
-    return load_file(hf_hub_download(REPOSITORY, "model.safetensors"))
 
 
 def patch_features(weights: dict[str, Tensor], photos: Tensor, side: int) -> Tensor:

@@ -14,6 +14,7 @@ from mct_nodes.backbones.reading import CELLS
 from mct_nodes.storage import written_whole
 from mct_nodes.tensors import to_float
 
+from .. import imagenet
 from ..data import Data
 from . import dinov2
 
@@ -27,11 +28,11 @@ def load_subjects(data: Data, folder: Path, device: torch.device) -> Tensor:
     """Unit vectors, float16 [photos, SIDE * SIDE, FEATURES]. They are kept in `folder` for a resumed run."""
     path = folder / f"subjects-{data.fingerprint}.cache"
     if not path.exists():
-        weights = {name: tensor.to(device) for name, tensor in dinov2.download().items()}
+        weights = {name: tensor.to(device) for name, tensor in imagenet.download(dinov2.REPOSITORY).items()}
 
         def features(indices: Tensor) -> Tensor:
             # In grey, or a blue sky and a sunset would be two subjects.
-            grey = to_float(data.pictures[indices, 0].to(device)).mean(3, keepdim=True).expand(-1, -1, -1, 3)
+            grey = to_float(data.pictures[indices][:, 0].to(device)).mean(3, keepdim=True).expand(-1, -1, -1, 3)
             return dinov2.patch_features(weights, grey, SIDE).cpu()
 
         spread_out = data.training[:: max(1, len(data.training) // BASIS_PHOTOS)]

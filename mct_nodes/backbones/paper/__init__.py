@@ -1,0 +1,1 @@
+"""The eight base models of the paper, at their published sizes."""

@@ -1,0 +1,76 @@
+"""Tiny training runs, and random stand-ins for the models that training downloads."""
+
+import signal
+from itertools import count, pairwise
+
+import torch
+from support import as_pillow, sample
+
+from training.schemes.paired import Paired
+from training.train import main
+
+
+def crops():
+    pictures = [sample(name, 300) for name in ("hazy", "dull", "portrait")]
+    return [picture[:, 20:150, left : left + 110] for picture in pictures for left in (0, 60, 120, 180)]
+
+
+def save(image, path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    as_pillow(image).save(path)
+
+
+def warm_look(image):
+    return image ** torch.tensor([0.6, 0.9, 1.4])
+
+
+def train(data, out, *options, task="dehaze", steps=4):
+    budget = ["--steps", steps] if steps else []
+    command = ["--task", task, "--data", data, "--out", out, "--size", 32, "--batch-size", 4, *budget, *options]
+    return main([str(word) for word in command])
+
+
+def interfere(monkeypatch, from_step, action, scheme=Paired):
+    loss, steps = scheme.loss, count()
+    monkeypatch.setattr(
+        scheme, "loss", lambda *given: action(loss(*given)) if next(steps) >= from_step else loss(*given)
+    )
+
+
+def ctrl_c(loss):
+    signal.raise_signal(signal.SIGINT)
+    return loss
+
+
+def small_dinov2():
+    """One random layer in DINOv2's layout."""
+    parts = {f"attention.attention.{part}": (64, 64) for part in ("query", "key", "value")}
+    parts |= {
+        "attention.output.dense": (64, 64),
+        "mlp.fc1": (64, 64),
+        "mlp.fc2": (64, 64),
+        "norm1": (64,),
+        "norm2": (64,),
+    }
+    layers = {f"encoder.layer.0.{part}": shape for part, shape in parts.items()}
+    layers |= {"embeddings.patch_embeddings.projection": (64, 3, 14, 14), "layernorm": (64,)}
+    shapes = {f"{name}.weight": shape for name, shape in layers.items()} | {f"{name}.bias": (64,) for name in layers}
+    shapes |= {f"encoder.layer.0.layer_scale{index}.lambda1": (64,) for index in (1, 2)}
+    shapes |= {"embeddings.cls_token": (1, 1, 64), "embeddings.position_embeddings": (1, 10, 64)}
+    return {name: torch.randn(shape) / 8 for name, shape in shapes.items()}
+
+
+def random_vgg(depth):
+    weights = {}
+    for index, (inputs, outputs) in enumerate(
+        pairwise([3, 64, 64, 128, 128, *[256] * {16: 3, 19: 4}[depth], 512, 512])
+    ):
+        weights[f"features.{2 * index}.weight"] = torch.randn(outputs, inputs, 3, 3) / (2 * inputs**0.5)
+        weights[f"features.{2 * index}.bias"] = torch.rand(outputs) / 10
+    return weights
+
+
+def stand_in(repository):
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        return small_dinov2() if "dinov2" in repository else random_vgg(19 if "vgg19" in repository else 16)

@@ -1,0 +1,123 @@
+"""The unpaired schemes, which train both directions at once: CycleGAN's and UNIT's."""
+
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from mct_nodes import InputError
+from mct_nodes.backbones import Backbone
+from mct_nodes.backbones.paper.unit import Unit
+
+from ..imagenet import mobilenet
+from ..rendering import Rendering, reduced, render, softly_clamped
+from ..review import SHEET_EXAMPLES, Sheet, gap_closed, psnr
+from ..scheme import Scheme, Setting
+from .critics import Critic, Pool, patch_critic, unit_critic
+
+CYCLE, IDENTITY = 10.0, 5.0
+
+
+class BothWays(nn.Module):
+    def __init__(self, there: Backbone, back: Backbone) -> None:
+        super().__init__()
+        self.there, self.back = there, back
+
+
+class Unpaired(Scheme):
+    """A subclass says what one direction costs."""
+
+    def __init__(self, setting: Setting, critics: list[Critic], smallest_size: int) -> None:
+        super().__init__(setting)
+        if setting.size < smallest_size:
+            raise InputError(f"This scheme's critic needs a --size of at least {smallest_size}.")
+        assert setting.goal is not None
+        self.domains = setting.data, setting.goal
+        self.critics = nn.ModuleList(critics)  # of the goal, then of the source
+
+    def one_way(
+        self, way: int, there: Backbone, back: Backbone, source: Tensor, real: Tensor, generator: torch.Generator
+    ) -> Tensor:
+        """The generators' loss and the critic's, for turning `source` into something like `real`."""
+        raise NotImplementedError
+
+    def critic(self, way: int) -> Critic:
+        critic = self.critics[way]
+        assert isinstance(critic, Critic)
+        return critic
+
+    def loss(self, network: BothWays, generator: torch.Generator) -> Tensor:
+        setting = self.setting
+        a, b = (data.draw(setting.batch_size, setting.size, generator).to(setting.device) for data in self.domains)
+        forwards = self.one_way(0, network.there, network.back, a, b, generator)
+        return forwards + self.one_way(1, network.back, network.there, b, a, generator)
+
+    def scores(self, network: BothWays, sheet: Path) -> dict[str, float]:
+        """Means over both directions."""
+        size, device, drawn = self.setting.size, self.setting.device, Sheet()
+        encoder, gaps, trips = mobilenet().to(device), [], []
+        a, b = (data.whole(data.validation[:SHEET_EXAMPLES], size)[:, 0].to(device) for data in self.domains)
+        for there, back, source, real in ((network.there, network.back, a, b), (network.back, network.there, b, a)):
+            result = self._translated(there, source)
+            returned = self._translated(back, result)
+            drawn.add(*(pictures[: SHEET_EXAMPLES // 2] for pictures in (source, result, returned)))
+            gaps.append(gap_closed(encoder, source, result, real))
+            trips.append(psnr(returned, source))
+        drawn.write(sheet)
+        return {"gap_closed": sum(gaps) / 2, "round_trip_psnr": torch.cat(trips).mean().item()}
+
+    def _translated(self, network: Backbone, pictures: Tensor) -> Tensor:
+        return torch.cat([render(network, some).main for some in pictures.split(self.setting.batch_size)]).clamp(0, 1)
+
+
+def round_trip(returned: Rendering, source: Tensor, base_weight: float) -> Tensor:
+    """The cycle loss, and equation 11: the base output must find its way back too."""
+    loss = CYCLE * F.l1_loss(returned.main, source)
+    if returned.base is None:
+        return loss
+    return loss + base_weight * F.l1_loss(returned.base, reduced(source, returned.base.shape[1]))
+
+
+class CycleGANScheme(Unpaired):
+    def __init__(self, setting: Setting) -> None:
+        super().__init__(setting, [Critic(patch_critic()) for _ in range(2)], smallest_size=32)
+        self.pools = nn.ModuleList(Pool(setting.size) for _ in range(2))
+
+    def one_way(
+        self, way: int, there: Backbone, back: Backbone, source: Tensor, real: Tensor, generator: torch.Generator
+    ) -> Tensor:
+        shift, critic = self.setting.shift, self.critic(way)
+        fake = softly_clamped(render(there, source, shift, generator).main)
+        # The published weights are for pictures from -1 to 1, where every difference is twice as large.
+        errors = round_trip(render(back, fake, shift, generator), source, base_weight=1)
+        errors = errors + IDENTITY * F.l1_loss(render(there, real, shift, generator).main, real)
+        return critic.disbelief(fake) + 2 * errors + critic.mistakes(real, self.pools[way](fake, generator)) / 2
+
+
+class UnitScheme(Unpaired):
+    """Each direction holds its source's encoder and its goal's decoder, so rebuilding a picture takes one of each."""
+
+    REBUILD, LATENT = 10.0, 0.01
+
+    def __init__(self, setting: Setting) -> None:
+        critics = [Critic(*(unit_critic() for _ in range(3))) for _ in range(2)]
+        super().__init__(setting, critics, smallest_size=64)
+
+    def one_way(
+        self, way: int, there: Backbone, back: Backbone, source: Tensor, real: Tensor, generator: torch.Generator
+    ) -> Tensor:
+        assert isinstance(there, Unit) and isinstance(back, Unit)
+
+        def decoded(network: Unit, latent: Tensor, pictures: Tensor) -> Rendering:
+            noisy = latent + torch.randn(latent.shape, generator=generator).to(latent)
+            outputs = network.finish(network.decoder(noisy), pictures)
+            return render(network, pictures, self.setting.shift, generator, outputs)
+
+        latent = there.encode(source.movedim(-1, 1))
+        fake = softly_clamped(decoded(there, latent, source).main)
+        fake_latent = back.encode(fake.movedim(-1, 1))
+        errors = round_trip(decoded(back, fake_latent, fake), source, base_weight=10)
+        errors = errors + self.REBUILD * F.l1_loss(decoded(back, latent, source).main, source)
+        latents = self.LATENT * (latent.float().square().mean() + fake_latent.float().square().mean())
+        return self.critic(way).disbelief(fake) + 2 * errors + latents + self.critic(way).mistakes(real, fake)

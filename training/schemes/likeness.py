@@ -1,0 +1,79 @@
+"""lite's unpaired scheme. Synthesised pairs teach what to change; the real sets say how far, and to what."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from mct_nodes.backbones import Backbone
+
+from .. import losses, realism
+from ..imagenet import mobilenet
+from ..pairs import CHUNK, Lesson
+from ..rendering import render, softly_clamped
+from ..review import SHEET_EXAMPLES, Sheet, gap_closed
+from ..scheme import Setting
+from .paired import Paired
+
+REAL_SHARE = 0.375  # real pictures in a step, against synthesised ones
+GOAL_PHOTOS = 1024
+MEMORY = 0.95
+WEIGHTS = {"likeness": 0.1, "structure": 0.15, "blotches": 0.15}
+
+
+class Likeness(Paired):
+    def __init__(self, lesson: Lesson, setting: Setting) -> None:
+        assert setting.goal is not None
+        self.source, self.goal = setting.data, setting.goal
+        photos = setting.photos or (self.source if lesson.paints_target else self.goal)
+        super().__init__(lesson, replace(setting, data=photos))
+        self.encoder = mobilenet()
+        some = self.goal.training[:: 1 + len(self.goal.training) // GOAL_PHOTOS]
+        parts = (losses.grams(self.encoder, self.goal.whole(each, setting.size)[:, 0]) for each in some.split(CHUNK))
+        sums = [[gram.sum(0) for gram in part] for part in parts]
+        for layer, totals in enumerate(zip(*sums, strict=True)):
+            self.register_buffer(f"wanted{layer}", torch.stack(totals).sum(0) / len(some))
+            self.register_buffer(f"excess{layer}", torch.zeros_like(totals[0]))
+
+    def loss(self, network: Backbone, generator: torch.Generator) -> Tensor:
+        setting = self.setting
+        count = max(1, round(REAL_SHARE * setting.batch_size))
+        source = self.source.draw(count, setting.size, generator).to(setting.device)
+        rendering = render(network, source, setting.shift, generator)
+        result = softly_clamped(rendering.main)
+        terms = {
+            "likeness": self._unlikeness(result),
+            "structure": realism.lost_structure(source, result),
+            "blotches": realism.blotches(source, rendering.curves),
+        }
+        return super().loss(network, generator) + sum(WEIGHTS[name] * term for name, term in terms.items())
+
+    def scores(self, network: Backbone, sheet: Path) -> dict[str, float]:
+        paired = super().scores(network, sheet.with_stem(f"{sheet.stem}-synthesised"))
+        source, real = (
+            data.whole(data.validation[:SHEET_EXAMPLES], self.setting.size)[:, 0].to(self.setting.device)
+            for data in (self.source, self.goal)
+        )
+        result, drawn = render(network, source).main.clamp(0, 1), Sheet()
+        drawn.add(source, result)
+        drawn.write(sheet)
+        return {
+            "gap_closed": gap_closed(self.encoder, source, result, real),
+            "synthesised_psnr": paired["validation_psnr"],
+            "untouched_psnr": paired["untouched_psnr"],
+        }
+
+    def _unlikeness(self, result: Tensor) -> Tensor:
+        """Has the gradient of the distance between the Gram matrices of all recent results and of the goal's photos.
+
+        The distance of one batch would also shrink if every result were made to look the same.
+        """
+        total = result.new_zeros(())
+        for layer, grams in enumerate(losses.grams(self.encoder, result)):
+            wanted, excess = self.get_buffer(f"wanted{layer}"), self.get_buffer(f"excess{layer}")
+            found = (grams.mean(0) - wanted) / wanted.norm()
+            total = total + found @ F.normalize(excess, dim=0, eps=0.05)
+            excess.lerp_(found.detach().float(), 1 - MEMORY)
+        return total / len(losses.GRAM_LAYERS)

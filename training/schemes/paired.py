@@ -1,0 +1,47 @@
+"""The paired schemes: the paper's plain L1, and ours, which also pays for halos, bands and blotches."""
+
+from collections.abc import Iterator
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from mct_nodes.backbones import Backbone
+from mct_nodes.slicing.portable import transform
+
+from .. import losses
+from ..pairs import Lesson, Pairs
+from ..rendering import reduced, render, unaligned
+from ..scheme import Scheme, Setting
+
+LOSS_SIDE = 32  # our loss is taken on this many pixels a side: curves have far fewer unknowns than a picture
+HALO_PENALTY = 1.0
+
+
+class PairedL1(Scheme):
+    def __init__(self, lesson: Lesson, setting: Setting) -> None:
+        super().__init__(setting)
+        self.pairs = Pairs(lesson, setting)
+
+    def draw(self, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+        return self.pairs.draw(self.setting.data.training, self.setting.batch_size, generator)
+
+    def loss(self, network: Backbone, generator: torch.Generator) -> Tensor:
+        source, target = self.draw(generator)
+        return F.l1_loss(render(network, source, self.setting.shift, generator).main, target)
+
+    def examples(self, network: Backbone) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        for source, target in self.pairs.held_out():
+            yield source, render(network, source).main.clamp(0, 1), target
+
+
+class Paired(PairedL1):
+    def loss(self, network: Backbone, generator: torch.Generator) -> Tensor:
+        source, target = self.draw(generator)
+        size, lesson = self.setting.size, self.pairs.lesson
+        curves = network(reduced(source, network.size))
+        picked = torch.linspace(0, size - 1, min(LOSS_SIDE, size), device=source.device).round().long()
+        source, target = (pictures[:, picked][:, :, picked] for pictures in (source, target))
+        error = losses.error(transform(source, unaligned(curves, self.setting.shift, generator)), target)
+        roughness = losses.roughness(curves, lesson.bend_penalty, lesson.patch_penalty)
+        return losses.distance(error) + HALO_PENALTY * losses.halos(source, error) + roughness

@@ -1,0 +1,1 @@
+"""What each part of a training photo shows, according to DINOv2."""

@@ -1,0 +1,67 @@
+"""The processes that torchrun starts for one run. Started without it, a run is a team of one."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import nn
+from torch.nn.parallel import DistributedDataParallel
+
+Value = TypeVar("Value")
+
+
+def size() -> int:
+    return int(os.environ.get("WORLD_SIZE", 1))
+
+
+def rank() -> int:
+    return int(os.environ.get("RANK", 0)) if size() > 1 else 0
+
+
+def on_this_machine() -> int:
+    return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+
+
+def leads() -> bool:
+    """Only the leader reviews, reports and writes files."""
+    return rank() == 0
+
+
+@contextmanager
+def joined() -> Iterator[torch.device]:
+    """This process's device."""
+    device = torch.device("cpu")
+    if torch.cuda.is_available():
+        device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+        torch.cuda.set_device(device)
+    if size() == 1:
+        yield device
+        return
+    dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" and dist.is_nccl_available() else "gloo")
+    try:
+        yield device
+    finally:
+        dist.destroy_process_group()
+
+
+def in_step(module: nn.Module) -> nn.Module:
+    """The module, with its gradients averaged over the team. Each process keeps its own buffers."""
+    return DistributedDataParallel(module, broadcast_buffers=False) if size() > 1 else module
+
+
+def largest(*values: float) -> list[float]:
+    """Of each value over the team, so that all take the same decisions."""
+    found = torch.tensor(values, dtype=torch.float64)
+    if size() > 1:
+        dist.all_reduce(found, dist.ReduceOp.MAX)
+    return found.tolist()
+
+
+def from_leader(value: Value) -> Value:
+    carried = [value]
+    if size() > 1:
+        dist.broadcast_object_list(carried)
+    return carried[0]
