@@ -19,7 +19,7 @@ from mct_nodes.files import read_photo, write_photo
 from mct_nodes.slicing import portable
 from mct_nodes.tensors import allocate, from_float
 
-from . import matching, peers
+from . import backbones, matching, peers
 from .measuring import added_megabytes, best_milliseconds, header, row
 from .subjects import SIZES, graph, load_nodes, photo
 
@@ -89,17 +89,19 @@ def recode(path: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--only", choices=("dehaze", "matching"))
+    parser.add_argument("--only", choices=("dehaze", "matching", "backbones"), help="backbones runs only when named")
     only = parser.parse_args().only
     print(f"torch {torch.__version__}, {torch.get_num_threads()} threads")
     with torch.inference_mode(), tempfile.TemporaryDirectory() as scratch:
         loaded = load_nodes()
-        if only != "matching":
+        if only in (None, "dehaze"):
             if sys.platform == "linux":
                 memory(loaded)
             by_size(loaded)
             by_layout()
             command_line(Path(scratch))
-        if only != "dehaze":
+        if only in (None, "matching"):
             matching.style_and_fit(loaded)
             matching.command_line(Path(scratch))
+        if only == "backbones":
+            backbones.base_and_variant()

@@ -4,11 +4,15 @@ from collections.abc import Callable
 from pathlib import Path
 
 Work = Callable[[], object]
+VERY_SLOW = 12  # seconds
 
 
 def best_milliseconds(work: Work, seconds: float = 1.0) -> float:
-    """The best of at least two runs within about that time, after one to warm up."""
+    """The best of at least two runs within about that time, after one to warm up. Very slow work runs only once."""
+    start = time.perf_counter()
     work()
+    if (first := time.perf_counter() - start) > VERY_SLOW:
+        return 1000 * first
     times: list[float] = []
     while len(times) < 2 or sum(times) < seconds:
         start = time.perf_counter()
@@ -19,14 +23,18 @@ def best_milliseconds(work: Work, seconds: float = 1.0) -> float:
 
 def added_megabytes(work: Work) -> float:
     """How far one run raises the process's resident memory, its result included. Linux only."""
-
-    def status(field: str) -> float:
-        return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6
-
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    before = status("VmRSS")
+    before = _megabytes("self/status", "VmRSS")
     work()
-    return status("VmHWM") - before
+    return _megabytes("self/status", "VmHWM") - before
+
+
+def free_megabytes() -> float:
+    return _megabytes("meminfo", "MemAvailable")
+
+
+def _megabytes(file: str, field: str) -> float:
+    return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc", file).read_text())[0]) * 1024 / 1e6
 
 
 def row(*cells: object) -> None:

@@ -97,7 +97,7 @@ def test_a_picture_past_the_limit_is_refused_from_its_header(capsys):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        ("sharpen a.png -o out.png", "dehaze, retouch"),
+        ("sharpen a.png -o out.png", "dehaze, "),
         ("dehaze a.png -o out.xyz", "must end in one of"),
         ("dehaze a.png b.png -o out.png", "need a folder"),
         ("dehaze gone.png -o out.png", "gone.png does not exist"),

@@ -10,6 +10,7 @@ from support import psnr, python, sample
 
 import mct_nodes
 from mct_nodes import Curves
+from training.optimizer import Optimizer
 from training.rendering import unaligned
 from training.schemes.critics import Critic, patch_critic
 from training.schemes.cycle import Unpaired
@@ -33,6 +34,7 @@ RECIPES = [
     ("autumn2summer", "unit", "domains", ["--size", 64]),
     ("dusk2day", "lite", "domains", []),
     ("day2dusk", "lite", "domains", ["--recipe", "paper"]),
+    ("style", "lite", "photos", []),
     ("style", "adain", "photos", []),
     ("style", "adain", "photos", ["--form", "base", "--vgg", 16]),
     ("style", "wct2", "photos", []),
@@ -40,15 +42,24 @@ RECIPES = [
     ("dehaze", "gcanet", "pairs", ["--form", "base"]),
     ("dehaze", "msbdn", "pairs", []),
     ("retouch", "dped", "photos", ["--form", "no-bias", "--recipe", "lite"]),
-    ("retouch", "dped", "pairs", ["--precision", "bfloat16"]),
+    ("retouch", "dped", "pairs", []),
+    ("retouch", "dpe", "pairs", ["--precision", "bfloat16"]),
     ("retouch", "dpe", "pairs", ["--precision", "float16"]),
     ("retouch", "dpe", "pairs", ["--unpaired"]),
-    ("summer2autumn", "dpe", "domains", ["--form", "base", "--precision", "bfloat16"]),
+    ("summer2autumn", "dpe", "domains", ["--form", "base"]),
 ]
 
 
 @pytest.mark.parametrize(("task", "backbone", "data", "options"), RECIPES, ids=lambda value: str(value))
 def test_a_recipe_trains_to_files_that_the_nodes_run(request, models, pack, monkeypatch, task, backbone, data, options):
+    step = Optimizer.step
+
+    def checked_step(optimizer, rate):
+        # Several processes would wait for ever for a parameter that gets no gradient.
+        assert all(parameter.grad is not None for parameter in optimizer.param_groups[0]["params"])
+        return step(optimizer, rate)
+
+    monkeypatch.setattr(Optimizer, "step", checked_step)
     out = models / f"{task}-{backbone}.safetensors"
     assert quick(request.getfixturevalue(data), out, backbone, *options, task=task) == 0
     both_ways = data == "domains" and (backbone != "lite" or "paper" in options)

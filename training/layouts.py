@@ -12,9 +12,15 @@ import numpy as np
 from mct_nodes import InputError
 from mct_nodes.files import pairing_name, picture_names
 
-# Folder names as RESIDE and the common exports of FiveK have them. Of several targets, the first here is taken.
-INPUTS = ("input", "hazy", "haze", "its_haze", "synthetic", "raw")
-TARGETS = ("target", "clear", "gt", "its_clear", "original", "expertc", "expertc_gt", "user-c", "tiff16_c", "c")
+# Folders of inputs, each with the names that its targets may have: ours, RESIDE's and those of FiveK's exports.
+PARTNERS = {
+    "input": ("target", "gt", "expertc", "expertc_gt", "user-c", "tiff16_c", "c"),
+    "raw": ("c", "expertc", "tiff16_c"),
+    "hazy": ("clear", "gt"),
+    "haze": ("clear", "gt"),
+    "its_haze": ("its_clear",),
+    "synthetic": ("original",),
+}
 TEST_FOLDER = re.compile(r"test(ing)?|val(idation)?|sots|hsts")
 TEST_LIST = "test.txt"
 MAX_DEPTH = 2
@@ -66,8 +72,8 @@ def find_examples(
 
     found = list(_paired_folders(folder, MAX_DEPTH))
     if not found:
-        if lone := children.keys() & {"input", "target", "hazy"}:
-            raise InputError(f"{folder} has only one of input/ and target/, {lone.pop()}/. Pairs need both.")
+        if children.keys() & {"input", "target"}:
+            raise InputError(f"{folder} has only one of input/ and target/. Pairs need both.")
         if unpaired:
             raise InputError(f"--unpaired needs input/ and target/, or trainA/ and trainB/, and {folder} has neither.")
         return Layout(_photos(folder, without), [])
@@ -103,9 +109,9 @@ def _photos(folder: Path, without: Path | None) -> Examples:
 
 def _paired_folders(folder: Path, depth: int) -> Iterator[tuple[Path, Path]]:
     children = _children(folder)
-    inputs, targets = ([children[name] for name in names if name in children] for names in (INPUTS, TARGETS))
-    if inputs and targets:
-        yield inputs[0], targets[0]
+    known = ((inputs, targets) for inputs, names in PARTNERS.items() for targets in names)
+    if found := next((sides for sides in known if children.keys() >= set(sides)), None):
+        yield children[found[0]], children[found[1]]
     elif depth:
         for child in sorted(children.values()):
             yield from _paired_folders(child, depth - 1)

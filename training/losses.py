@@ -30,6 +30,16 @@ def halos(source: Tensor, error: Tensor) -> Tensor:
     return total
 
 
+def glows(source: Tensor, result: Tensor) -> Tensor:
+    """How much the change curves where the picture is smooth. A sunset is a gentle slope, and a halo is not."""
+    total = source.new_zeros(())
+    for axis in (1, 2):
+        steps, inner = source.diff(dim=axis).abs().mean(3, keepdim=True), source.shape[axis] - 2
+        smooth = (-(steps.narrow(axis, 0, inner) + steps.narrow(axis, 1, inner)) / 0.025).exp()
+        total = total + ((result - source).diff(n=2, dim=axis).abs() * smooth).mean()
+    return total
+
+
 def roughness(curves: Curves, bend_penalty: float, patch_penalty: float) -> Tensor:
     # What each cell does to greys stands for all nine of its curves.
     greys = curves.knots.sum(3).clamp(-0.2, 1.2)

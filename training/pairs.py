@@ -24,6 +24,7 @@ class Lesson:
     synthesise: Callable[[Tensor, Dice], tuple[Tensor, Tensor]]  # (input, target) from plain photos
     bend_penalty: float  # on kinks along a curve, which show as bands
     patch_penalty: float  # on differences between neighbouring cells, which show as halos and blotches
+    glow_penalty: float = 0.0  # on halos, where the targets may have some of their own
     needs_regions: bool = False  # the photos then have more channels, which say what each pixel shows
     free_waves: int = 0  # for lite's head
     paints_target: bool = False  # the photos are its inputs; otherwise they are its targets

@@ -59,12 +59,9 @@ class Pictures:
 
     def __getitem__(self, indices: Tensor) -> Tensor:
         """uint8 [examples, 1 or 2 sides, side, side, 3]."""
-        found = self.read(indices.tolist())
-        for place, index in enumerate(indices.tolist()):
-            if found[place] is None:
-                stand_in = self.stand_ins[index % len(self.stand_ins)]
-                found[place] = self.read([stand_in])[0]
-        return torch.stack([picture for picture in found if picture is not None])
+        wanted = indices.tolist()
+        found = zip(wanted, self.read(wanted), strict=True)
+        return torch.stack([self._stand_in(index) if small is None else small for index, small in found])
 
     def chunks(self, indices: Tensor | None = None) -> Iterator[Tensor]:
         """The first side of each example, or of those given, a few at a time."""
@@ -89,6 +86,12 @@ class Pictures:
     def forget_bad(self) -> None:
         good = self._places != BAD
         self.examples.names, self._places = self.examples.names[good], self._places[good]
+
+    def _stand_in(self, index: int) -> Tensor:
+        (small,) = self.read([self.stand_ins[index % len(self.stand_ins)]])
+        if small is None:
+            raise InputError(f"Pictures in {self.examples.folder} that could be read before no longer can.")
+        return small
 
     def _kept(self, index: int) -> Tensor | None:
         if self._places[index] == BAD:

@@ -19,7 +19,7 @@ from .synthesis import evening, flaws, haze, seasons
 
 PHOTOS, PAIRS, DOMAINS = "synthesised", "given", "none"  # where a run's pairs come from
 
-_scenery = partial(Lesson, bend_penalty=0.04, patch_penalty=0.04, needs_regions=True, free_waves=5)
+_scenery = partial(Lesson, bend_penalty=0.04, patch_penalty=0.04, glow_penalty=2.0, needs_regions=True, free_waves=5)
 LESSONS = {
     "dehaze": Lesson(haze.suitability, haze.synthesise, bend_penalty=0.03, patch_penalty=0.04),
     "retouch": Lesson(flaws.suitability, flaws.synthesise, bend_penalty=0.02, patch_penalty=0.1),

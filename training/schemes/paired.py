@@ -42,6 +42,9 @@ class Paired(PairedL1):
         curves = network(reduced(source, network.size))
         picked = torch.linspace(0, size - 1, min(LOSS_SIDE, size), device=source.device).round().long()
         source, target = (pictures[:, picked][:, :, picked] for pictures in (source, target))
-        error = losses.error(transform(source, unaligned(curves, self.setting.shift, generator)), target)
+        result = transform(source, unaligned(curves, self.setting.shift, generator))
+        error = losses.error(result, target)
         roughness = losses.roughness(curves, lesson.bend_penalty, lesson.patch_penalty)
+        if lesson.glow_penalty:
+            roughness = roughness + lesson.glow_penalty * losses.glows(source, result)
         return losses.distance(error) + HALO_PENALTY * losses.halos(source, error) + roughness

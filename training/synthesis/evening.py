@@ -135,7 +135,7 @@ def painted(photos: Tensor, dice: Dice, evening: Evening) -> Tensor:
     light = along(evening.sky, 0.22 + 0.5 * grey + 0.15 * nearness.relu() + evening.glow)
     tint = power(light / luma(light), 0.5 * evening.warmth)
     ground = brighten(torch.lerp(rgb, grey, 0.3), (-0.95 * darkness).exp()) * (-0.2 * darkness).exp() * tint
-    return torch.lerp(torch.lerp(ground, mirrored, 0.75 * water * open_air), heavens, ramp(sky, 0.15, 0.85)).clamp(0, 1)
+    return torch.lerp(torch.lerp(ground, mirrored, 0.75 * water * open_air), heavens, sky).clamp(0, 1)
 
 
 def _horizon(sky: Tensor, dice: Dice) -> Tensor:

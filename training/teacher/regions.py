@@ -55,7 +55,23 @@ def with_regions(photos: Tensor, maps: Tensor) -> Tensor:
     around = around.unflatten(1, (-1, 9, 1))
     shares = (-(around[:, :3] - pixels).square().sum(1, keepdim=True) / (2 * COLOUR_REACH**2)).clamp(min=-40).softmax(2)
     maps = F.pixel_shuffle((around[:, 3:] * shares).sum(2).view(len(photos), -1, *finer.shape[2:]), step)
+    maps[:, :1] = _flooded(maps[:, :1], F.adaptive_avg_pool2d(photos, maps.shape[2]))
     return torch.cat([photos, F.interpolate(maps, photos.shape[2:], mode="bilinear")], 1)
+
+
+def _flooded(sky: Tensor, photos: Tensor) -> Tensor:
+    """Beside a building DINOv2 sees the building. The sky is led up to it, from pixel to like pixel."""
+    down, across = (photos.diff(dim=axis).abs().amax(1, keepdim=True) for axis in (2, 3))
+    # Less readily downwards, where it would cross a misty horizon.
+    upwards, downwards, sideways = ramp(down, 0.06, 0.025), ramp(down, 0.03, 0.013), ramp(across, 0.05, 0.02)
+    sky = ramp(sky, 0.1, 0.8)
+    above, below, left, right = sky[:, :, :-1], sky[:, :, 1:], sky[..., :-1], sky[..., 1:]
+    for _ in range(sky.shape[2] // 3):
+        above.clamp_(min=below * upwards)
+        below.clamp_(min=above * downwards)
+        left.clamp_(min=right * sideways)
+        right.clamp_(min=left * sideways)
+    return sky
 
 
 def _placed(planes: Tensor) -> Tensor:
