@@ -77,7 +77,8 @@ class MCTDownsample(Node):
 
 class MCTBackbone(Node):
     DESCRIPTION = (
-        "Looks at a small copy of a picture and predicts the colour curves that dehaze, retouch or restyle it."
+        "Looks at a small copy of a picture and predicts the colour curves that dehaze, retouch or restyle it, "
+        "or change its time of day or season."
     )
     RETURN_TYPES = ("MCT_CURVES",)
     RETURN_NAMES = ("curves",)
