@@ -15,7 +15,7 @@ from .schemes.likeness import Likeness
 from .schemes.paired import Paired, PairedL1
 from .schemes.transfer import AdaINScheme, WCT2Scheme
 from .style.scheme import StyleScheme
-from .synthesis import evening, flaws, haze, seasons
+from .synthesis import day, dusk, flaws, haze, seasons
 
 PHOTOS, PAIRS, DOMAINS = "synthesised", "given", "none"  # where a run's pairs come from
 
@@ -23,8 +23,8 @@ _scenery = partial(Lesson, bend_penalty=0.04, patch_penalty=0.04, glow_penalty=2
 LESSONS = {
     "dehaze": Lesson(haze.suitability, haze.synthesise, bend_penalty=0.03, patch_penalty=0.04),
     "retouch": Lesson(flaws.suitability, flaws.synthesise, bend_penalty=0.02, patch_penalty=0.1),
-    "day2dusk": _scenery(evening.any_light, evening.to_dusk, paints_target=True),
-    "dusk2day": _scenery(evening.daylight, evening.to_day),
+    "day2dusk": _scenery(dusk.suitability, dusk.synthesise, paints_target=True),
+    "dusk2day": _scenery(day.suitability, day.synthesise),
     "summer2autumn": _scenery(seasons.greenery, seasons.to_autumn, paints_target=True),
     "autumn2summer": _scenery(seasons.any_leaves, seasons.to_summer),
 }

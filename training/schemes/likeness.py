@@ -20,7 +20,7 @@ from .paired import Paired
 REAL_SHARE = 0.375  # real pictures in a step, against synthesised ones
 GOAL_PHOTOS = 1024
 MEMORY = 0.95
-WEIGHTS = {"likeness": 0.1, "structure": 0.15, "blotches": 0.15}
+WEIGHTS = {"likeness": 0.25, "structure": 0.03, "blotches": 0.1}
 
 
 class Likeness(Paired):

@@ -8,7 +8,7 @@ from torch import Tensor
 from mct_nodes.tensors import ramp
 
 from .dice import Dice
-from .tones import along, average, blurred, brighten, colour, luma, mean_over, power
+from .tones import along, average, blurred, brighten, luma, mean_over, power
 
 # Each from the far side of the sky to the heart of the glow.
 SKIES = torch.tensor(
@@ -63,22 +63,27 @@ class Evening(NamedTuple):
     sun_offset: Tensor | float = 0.0
 
 
-def daylight(photos: Tensor) -> Tensor:
-    """How often to draw each photo: most of all one with a blue sky over lit ground."""
-    rgb, (sky, *_) = photos[:, :3], photos[:, 3:].split(1, 1)
+def by_day(photos: Tensor) -> Tensor:
+    """1 for a bright, cool sky over lit ground."""
+    rgb, sky = photos[:, :3], photos[:, 3:4]
     warm = mean_over((rgb[:, :1] - rgb[:, 2:]).relu(), sky, 0)
     bright = ramp(mean_over(rgb.amax(1, keepdim=True), sky, 0.6), 0.45, 0.65)
-    lit = ramp(mean_over(luma(rgb), 1 - sky, 0.4), 0.15, 0.32)
-    blue = ramp(mean_over(rgb[:, 2:] - rgb[:, :1], sky, 0), 0.03, 0.2)
-    outdoors = ramp(average(sky), 0.04, 0.2) * (0.15 + blue)
-    return (1e-3 + (0.03 + outdoors) * ramp(warm, 0.04, 0.01) * bright * lit).flatten()
+    return ramp(warm, 0.035, 0.01) * bright * ramp(mean_over(luma(rgb), 1 - sky, 0.4), 0.17, 0.32)
 
 
-def any_light(photos: Tensor) -> Tensor:
-    return daylight(photos) + 0.05 + 0.25 * ramp(average(photos[:, 3:4]), 0.04, 0.2).flatten()
+def outdoors(photos: Tensor) -> Tensor:
+    return ramp(average(photos[:, 3:4]), 0.04, 0.2)
 
 
-def to_dusk(photos: Tensor, dice: Dice) -> tuple[Tensor, Tensor]:
+def blue_sky(photos: Tensor) -> Tensor:
+    return outdoors(photos) * (0.15 + ramp(mean_over(photos[:, 2:3] - photos[:, :1], photos[:, 3:4], 0), 0.03, 0.2))
+
+
+def suitability(photos: Tensor) -> Tensor:
+    return (0.05 + 0.25 * outdoors(photos) + (0.03 + blue_sky(photos)) * by_day(photos)).flatten()
+
+
+def synthesise(photos: Tensor, dice: Dice) -> tuple[Tensor, Tensor]:
     """The photo decides which evening it gets: a network asked for several would learn their dull average."""
     rgb, sky = photos[:, :3], photos[:, 3:4]
     evening = ramp(mean_over(rgb[:, :1] - rgb[:, 2:], sky, -0.1), 0.02, 0.2)
@@ -89,31 +94,9 @@ def to_dusk(photos: Tensor, dice: Dice) -> tuple[Tensor, Tensor]:
     return rgb.clone(), torch.lerp(dusk, rgb, 0.7 * evening)
 
 
-def to_day(photos: Tensor, dice: Dice) -> tuple[Tensor, Tensor]:
-    """Any evening, with the day that it was painted over."""
-    shares = dice.normal(2.5, len(SKIES)).flatten(1).softmax(1)
-    palette = (shares @ SKIES.flatten(1)).view(dice.count, -1, 3) * dice.normal(0.06, 3).exp().view(-1, 1, 3)
-    evening = Evening(palette, dice.normal(0.12) + 0.05, dice.uniform(0.3, 1.9), dice.uniform(0, 3), dice.normal(0.3))
-    rgb, sky, water = photos[:, :3], photos[:, 3:4], photos[:, 4:5]
-    # Silhouettes hold no detail to bring back, so they stay dark by day.
-    shadow = 1 - (1 - ramp(sky + water, 0.2, 0.7)) * dice.uniform(0.3, 0.9) * dice.chance(0.3)
-    photos = torch.cat([rgb * shadow, photos[:, 3:]], 1)
-    dusk = painted(photos, dice, evening)
-
-    distance = (dice.y - _horizon(sky, dice) + dice.uniform(0, 0.2)).square() + (
-        dice.x - dice.uniform(0.1, 0.9)
-    ).square()
-    sun = (-(distance / dice.log_uniform(0.001, 0.04)).sqrt()).exp() * (0.15 + 0.85 * sky) * dice.chance(0.4)
-    dusk = 1 - (1 - dusk) * (1 - (sun * colour(1.8, 1.5, 0.8)).clamp(max=1))
-    day = 1 - (1 - photos[:, :3]) * (1 - (sun * colour(1.3, 1.25, 1.1)).clamp(max=1))
-    fade = dice.uniform(0, 0.12) * dice.chance(0.35)
-    dusk = torch.lerp(dusk, 1 + dice.normal(0.2, 3), fade).clamp(0, 1)
-    return torch.lerp(dusk, day, dice.chance(0.08)), day
-
-
 def painted(photos: Tensor, dice: Dice, evening: Evening) -> Tensor:
     rgb, (sky, water, _, skin) = photos[:, :3], photos[:, 3:].split(1, 1)
-    grey, horizon = luma(rgb), _horizon(sky, dice)
+    grey, horizon = luma(rgb), horizon_of(sky)
     open_air = ramp(average(sky), 0.01, 0.08)
     # The sun sets where the sky is lowest and palest.
     sun = mean_over(dice.x.expand_as(sky), sky * (dice.y / horizon.clamp(min=0.1)).clamp(max=1) ** 3 * grey**2, 0.5)
@@ -138,7 +121,7 @@ def painted(photos: Tensor, dice: Dice, evening: Evening) -> Tensor:
     return torch.lerp(torch.lerp(ground, mirrored, 0.75 * water * open_air), heavens, sky).clamp(0, 1)
 
 
-def _horizon(sky: Tensor, dice: Dice) -> Tensor:
+def horizon_of(sky: Tensor) -> Tensor:
     """How far down the sky reaches."""
     widths = ramp(sky.mean(3, keepdim=True), 0.05, 0.45)
     return widths.mean(2, keepdim=True)
