@@ -16,6 +16,7 @@ from .fitting import DEFAULT_LOCALITY
 from .jobs import Job, plan
 from .makers import FIT, CurveMaker, curve_maker, guides
 from .slicing import check_strength, slice_curves
+from .slicing.parts import PARTS, WHOLE
 
 MAX_PICTURES_AT_ONCE = 4  # codecs use one core each, but every picture in flight takes memory
 
@@ -25,10 +26,11 @@ def parser() -> argparse.ArgumentParser:
         prog="mct", description="Change the light and colour of photos at their full size."
     )
     add = parser.add_argument
-    add("model", metavar="MODEL", help=f"a task (dehaze, retouch, style), a weights file, or {FIT}")
+    add("model", metavar="MODEL", help=f"a task such as dehaze, a weights file, a curves file, or {FIT}")
     add("inputs", metavar="INPUT", nargs="+", type=Path, help="pictures, or folders of them")
     add("-o", "--output", required=True, help="a file for one picture, otherwise a folder")
     add("--strength", type=float, default=1.0, metavar="S", help="from 0 to 2 (default: 1)")
+    add("--part", choices=PARTS, default=WHOLE, help="apply only the brightness or the colour of the change")
     add("--overwrite", action="store_true", help="replace outputs that exist")
     add = parser.add_argument_group("style").add_argument
     add("--reference", type=Path, metavar="FILE", help="the picture whose look to copy")
@@ -57,7 +59,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_PICTURES_AT_ONCE))
     try:
-        outcomes = pool.map(partial(_grade, make_curves, arguments.strength), jobs)
+        outcomes = pool.map(partial(_grade, make_curves, arguments.strength, arguments.part), jobs)
         done = sum(tqdm(outcomes, total=len(jobs), unit="picture", leave=False, disable=None))
     except KeyboardInterrupt:
         return 130
@@ -68,10 +70,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 1 if failed else 0
 
 
-def _grade(make_curves: CurveMaker, strength: float, job: Job) -> bool:
+def _grade(make_curves: CurveMaker, strength: float, part: str, job: Job) -> bool:
     try:
         photo = read_photo(job.source)
-        write_photo(job.output, slice_curves(photo.pixels, make_curves(photo.pixels, job), strength), like=photo)
+        graded = slice_curves(photo.pixels, make_curves(photo.pixels, job), strength, part=part)
+        write_photo(job.output, graded, like=photo)
     except InputError as error:
         _report(str(error))
     except MemoryError:

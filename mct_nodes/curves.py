@@ -25,12 +25,14 @@ class Curves:
     guide: [frames, 3, 4], a matrix and an offset applied to a colour before it is looked up.
     tanh: the curves hold logits, and their sum s stands for (1 + tanh s) / 2.
     fitted_to: the height and width of the picture that they were fitted to, if they were.
+    shots: how many shots their frames were found to fall into, if that was looked for.
     """
 
     knots: Tensor
     guide: Tensor | None = None
     tanh: bool = False
     fitted_to: tuple[int, int] | None = None
+    shots: int | None = None
 
     def __post_init__(self) -> None:
         shape = list(self.knots.shape)
@@ -88,4 +90,4 @@ class Curves:
     def averaged(self) -> "Curves":
         """One global grade: the mean over all frames and cells."""
         guide = None if self.guide is None else self.guide.mean(0, keepdim=True)
-        return replace(self, knots=self.knots.mean((0, 1, 2), keepdim=True), guide=guide)
+        return replace(self, knots=self.knots.mean((0, 1, 2), keepdim=True), guide=guide, shots=None)

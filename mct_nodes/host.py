@@ -1,12 +1,15 @@
 """All that the nodes need from ComfyUI, and what stands in for it elsewhere. No other module imports ComfyUI."""
 
 import functools
-import logging
-from pathlib import Path
+import itertools
+import re
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import torch
+from torch import Tensor
 
+from . import curve_files
 from .chunks import CHUNK_VALUES, Progress
 from .errors import InputError
 from .model import Model, load
@@ -14,7 +17,12 @@ from .weights import PRETRAINED, SUFFIX, shipped
 
 FOLDER = "mct"
 MODELS_KEPT = 8
-log = logging.getLogger("mct")
+
+
+def fingerprint(path: Path) -> str:
+    """Changes when the file does, so that retraining or saving under one name takes effect."""
+    status = path.stat()
+    return f"{status.st_size}:{status.st_mtime_ns}"
 
 
 class Standalone:
@@ -29,14 +37,9 @@ class Standalone:
             raise InputError(f"There is no model {name!r}. Choose one of: {', '.join(shipped())}.")
         return shipped()[name]
 
-    def fingerprint(self, name: str) -> str:
-        """Changes when the file does, so that retraining under one name takes effect."""
-        status = self.model_path(name).stat()
-        return f"{status.st_size}:{status.st_mtime_ns}"
-
     def model(self, name: str) -> Model:
         """Ready to run, on the device that should run it."""
-        return self._model(self.model_path(name), self.fingerprint(name))
+        return self._model(self.model_path(name), fingerprint(self.model_path(name)))
 
     def compute_device(self) -> torch.device | None:
         return None
@@ -47,8 +50,41 @@ class Standalone:
     def progress(self) -> Progress | None:
         return None
 
-    def notify(self, message: str) -> None:
-        log.warning("MCT: %s", message)
+    def show(self, message: str) -> None:
+        """Puts it on the running node."""
+
+    def show_images(self, images: Tensor) -> dict[str, Any]:
+        """What a node returns as its `ui` to display them."""
+        return {}
+
+    def folders(self) -> dict[str, Path]:
+        """Where files that the nodes save and load lie."""
+        return {"output": Path("output")}
+
+    def new_output(self, prefix: str, suffix: str) -> Path:
+        """A numbered file that does not exist yet."""
+        if ".." in re.split(r"[/\\]", prefix) or PureWindowsPath(prefix).drive or prefix.startswith(("/", "\\")):
+            raise InputError(f"The file name prefix {prefix!r} must stay inside the output folder.")
+        parts = (re.sub(r'[\x00-\x1f<>:"|?*]', "_", part).strip(" .") for part in re.split(r"[/\\]", prefix))
+        stem, first = self._numbering("/".join(part for part in parts if part) or "MCT")
+        names = (stem.with_name(f"{stem.name}_{number:05}_{suffix}") for number in itertools.count(first))
+        return next(path for path in names if not path.exists())
+
+    def curve_files(self) -> dict[str, Path]:
+        """Under the names that ComfyUI gives files, such as "curves/a.curves.safetensors [output]"."""
+        return {
+            f"{path.relative_to(folder).as_posix()} [{kind}]": path
+            for kind, folder in self.folders().items()
+            for path in sorted(folder.rglob(f"*{curve_files.SUFFIX}"))
+        }
+
+    def curves_path(self, name: str) -> Path:
+        if (path := self.curve_files().get(name)) is None:
+            raise InputError(f"There is no curves file {name!r}. Save one with Save Curves, then press R to list it.")
+        return path
+
+    def _numbering(self, prefix: str) -> tuple[Path, int]:
+        return self.folders()["output"] / prefix, 1
 
     def _read_model(self, path: Path, fingerprint: str) -> Model:
         return load(path)
@@ -91,13 +127,24 @@ class ComfyUI(Standalone):
 
         return tick
 
-    def notify(self, message: str) -> None:
-        super().notify(message)
+    def show(self, message: str) -> None:
         if running := get_executing_context():
             from server import PromptServer  # slow to import where ComfyUI is used as a library
 
             if server := getattr(PromptServer, "instance", None):
                 server.send_progress_text(message, running.node_id)
+
+    def show_images(self, images: Tensor) -> dict[str, Any]:
+        from nodes import PreviewImage  # ComfyUI's own, which is still loading when this module is imported
+
+        return dict(PreviewImage().save_images(images, "mct")["ui"])
+
+    def folders(self) -> dict[str, Path]:
+        return {"output": Path(folder_paths.get_output_directory()), "input": Path(folder_paths.get_input_directory())}
+
+    def _numbering(self, prefix: str) -> tuple[Path, int]:
+        folder, name, number, *_ = folder_paths.get_save_image_path(prefix, folder_paths.get_output_directory())
+        return Path(folder, name), number
 
     def _manage(self, model: Model) -> Any:
         """Lets ComfyUI move the network, and unload it when a sampler needs the room."""

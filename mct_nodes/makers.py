@@ -7,14 +7,17 @@ from pathlib import Path
 
 from torch import Tensor
 
+from . import curve_files
 from .curves import Curves
 from .errors import InputError
 from .files import find_pictures, pairing_name, read_photo
 from .fitting import DEFAULT_LOCALITY, check_locality, fit_curves
 from .jobs import Job
 from .model import load
+from .storage import kind_of
 from .style import style_reference
 from .tensors import selects_nothing, to_float
+from .weights import find_weights
 
 FIT = "fit"
 CurveMaker = Callable[[Tensor, Job], Curves]
@@ -23,7 +26,10 @@ CurveMaker = Callable[[Tensor, Job], Curves]
 def curve_maker(arguments: Namespace, report: Callable[[str], None]) -> CurveMaker:
     if arguments.invert_mask and not arguments.mask:
         raise InputError("--invert-mask needs a --mask.")
-    return _fitter(arguments, report) if arguments.model == FIT else _predictor(arguments)
+    if arguments.model == FIT:
+        return _fitter(arguments, report)
+    path = find_weights(arguments.model)
+    return _saved(path, arguments, report) if kind_of(path) == curve_files.KIND else _predictor(arguments)
 
 
 def guides(arguments: Namespace) -> list[Path]:
@@ -64,11 +70,21 @@ def _fitter(arguments: Namespace, report: Callable[[str], None]) -> CurveMaker:
     target = read_photo(arguments.target).pixels
     if not arguments.source:
         return lambda pixels, job: fit(pixels, target, job.source)
-    curves = fit(read_photo(arguments.source).pixels, target, arguments.source)
+    return _for_all(fit(read_photo(arguments.source).pixels, target, arguments.source), "--source", report)
 
+
+def _saved(path: Path, arguments: Namespace, report: Callable[[str], None]) -> CurveMaker:
+    _refuse(arguments, "target", "source", "locality", "reference", "mask")
+    curves = curve_files.load_curves(path, count=2)
+    if len(curves) > 1:
+        raise InputError(f"{path} holds the curves of a clip. For photos, save it with global_look on.")
+    return _for_all(curves, "the source of the curves", report)
+
+
+def _for_all(curves: Curves, source: str, report: Callable[[str], None]) -> CurveMaker:
     def shared(pixels: Tensor, job: Job) -> Curves:
         if not curves.suits(pixels.shape[1], pixels.shape[2]):
-            report(f"{job.source} has another shape than --source, which should be the uncropped frame.")
+            report(f"{job.source} has another shape than {source}, which should be the uncropped frame.")
         return curves
 
     return shared

@@ -12,7 +12,9 @@ from .chunks import Progress, frame_count, in_chunks, items_for
 from .curves import Curves, check_frame_mode
 from .downsampling import DEFAULT_SIZE, downsample, nearest_multiple, resize
 from .errors import InputError
+from .looks import global_look
 from .slicing import slice_curves
+from .steadying import steadied
 from .style import Style, visible_part
 from .tensors import checked_image
 from .weights import find_weights, load_weights
@@ -59,10 +61,10 @@ class Model:
         progress: Progress | None = None,
     ) -> Curves:
         """Curves for the image, on the image's device. It is resized to the size of training unless `keep_size`."""
-        image = checked_image(image)
+        given = checked_image(image)
         check_frame_mode(frames)
         self._check_style(style)
-        image = image.expand(frame_count(image, style), -1, -1, -1)
+        image = given.expand(frame_count(given, style), -1, -1, -1)
         size = self.network.size
         height, width = self._kept_size(image) if keep_size and self.network.grid_follows_size else (size, size)
         device = next(self.network.parameters()).device
@@ -87,7 +89,10 @@ class Model:
 
         values = height * width * self.network.values_per_pixel
         curves = Curves.join(in_chunks(predict_chunk, len(image), values, progress))
-        return curves.averaged() if frames == "locked" else curves
+        if frames == "auto":
+            references = [] if style is None else [reference.pictures for reference in style.references]
+            return steadied(curves, given, references, progress=progress)
+        return global_look(curves, given) if frames == "locked" else curves
 
     def _check_style(self, style: object) -> None:
         if style is None and self.takes_style:

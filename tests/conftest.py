@@ -5,6 +5,7 @@ import pytest
 import torch
 from hypothesis import settings
 from runs import crops, save, stand_in, warm_look
+from server import started
 from support import ROOT, load_pack
 
 from training import imagenet
@@ -65,3 +66,11 @@ def domains(tmp_path):
             folder = tmp_path / "domains" / f"{split}{'AB'[index % 2]}"
             save(warm_look(crop) if index % 2 else crop, folder / f"{index}.png")
     return tmp_path / "domains"
+
+
+@pytest.fixture(scope="session")
+def comfy(tmp_path_factory):
+    if not os.environ.get("COMFYUI_DIR"):
+        pytest.skip("COMFYUI_DIR is not set")
+    with started(tmp_path_factory.mktemp("comfy")) as server:
+        yield server

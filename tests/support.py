@@ -34,7 +34,8 @@ class Pack:
 
     def predict(self, image, task="dehaze", **options):
         (small,) = self.call("MCTDownsample", image=image)
-        return self.call("MCTBackbone", image=small, model=f"{task}-lite.safetensors", **options)[0]
+        out = self.call("MCTBackbone", image=small, model=f"{task}-lite.safetensors", **options)
+        return (out["result"] if isinstance(out, dict) else out)[0]
 
     def graph(self, image, task="dehaze", **options):
         return self.call("MCTCurveSlice", image=image, curves=self.predict(image, task, **options))[0]

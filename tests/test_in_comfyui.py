@@ -1,20 +1,6 @@
-"""The graph in a real ComfyUI, through its HTTP API.
+"""The nodes in a real ComfyUI, through its HTTP API."""
 
-Set COMFYUI_DIR to an installation, and COMFYUI_PYTHON to its interpreter if that is not this one.
-The server gets folders of its own, so the installation is left as it is.
-"""
-
-import io
-import json
-import os
 import shutil
-import socket
-import subprocess
-import sys
-import time
-import urllib.parse
-import urllib.request
-from contextlib import suppress
 
 import pytest
 import torch
@@ -24,84 +10,14 @@ from support import ROOT, SAMPLES, TASKS, psnr, read
 import mct_nodes
 from training import train
 
-pytestmark = pytest.mark.skipif(not os.environ.get("COMFYUI_DIR"), reason="COMFYUI_DIR is not set")
-PATIENCE = 240
-
-
-class Server:
-    def __init__(self, base, port):
-        self.base, self.address = base, f"http://127.0.0.1:{port}"
-
-    def fetch(self, route, body=None):
-        data = None if body is None else json.dumps(body).encode()
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with direct.open(self.address + route, data, timeout=60) as response:
-            return response.read()
-
-    def wait_for(self, route, alive=lambda: True):
-        deadline = time.monotonic() + PATIENCE
-        while alive() and time.monotonic() < deadline:
-            with suppress(OSError):
-                if answer := json.loads(self.fetch(route)):
-                    return answer
-            time.sleep(0.2)
-        pytest.fail(f"No answer at {route}:\n{(self.base / 'log').read_text(errors='replace')}")
-
-    def run(self, model, **slice_inputs):
-        net = {"image": ["small", 0], "model": model, "frames": "auto"}
-        return self.run_with({"net": ("MCTBackbone", net)}, **slice_inputs)
-
-    def run_with(self, curve_nodes, **slice_inputs):
-        """The curves are the first output of the node "net"."""
-        slice_inputs = {"image": ["load", 0], "curves": ["net", 0], "strength": 1, "invert_mask": False, **slice_inputs}
-        graph = {
-            "load": ("LoadImage", {"image": "hazy.png"}),
-            "small": ("MCTDownsample", {"image": ["load", 0], "size": 256}),
-            **curve_nodes,
-            "slice": ("MCTCurveSlice", slice_inputs),
-            "save": ("SaveImage", {"images": ["slice", 0], "filename_prefix": "mct"}),
-        }
-        prompt = {key: {"class_type": kind, "inputs": inputs} for key, (kind, inputs) in graph.items()}
-        ticket = json.loads(self.fetch("/prompt", {"prompt": prompt}))["prompt_id"]
-        outcome = self.wait_for(f"/history/{ticket}")[ticket]
-        assert outcome["status"]["status_str"] == "success", outcome["status"]
-        saved = self.fetch("/view?" + urllib.parse.urlencode(outcome["outputs"]["save"]["images"][0]))
-        return read(io.BytesIO(saved)), outcome["outputs"]
-
-
-@pytest.fixture(scope="module")
-def comfy(tmp_path_factory):
-    base = tmp_path_factory.mktemp("comfy")
-    for folder in ("custom_nodes", "input", "user", "models/mct"):
-        (base / folder).mkdir(parents=True)
-    shutil.copytree(ROOT, base / "custom_nodes" / "ComfyUI-MCT", ignore=shutil.ignore_patterns(".*", "tests"))
-    with Image.open(SAMPLES / "hazy.jpg") as photo:
-        photo.resize((3840, 2160)).save(base / "input" / "hazy.png", compress_level=1)
-    shutil.copy(SAMPLES / "dull.jpg", base / "input")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = [os.environ.get("COMFYUI_PYTHON", sys.executable), "main.py", "--base-directory", str(base)]
-    command += ["--listen", "127.0.0.1", "--port", str(port), "--database-url", "sqlite:///:memory:"]
-    command += ["--disable-api-nodes", "--disable-auto-launch", *([] if torch.cuda.is_available() else ["--cpu"])]
-    with (
-        (base / "log").open("w") as log,
-        subprocess.Popen(command, cwd=os.environ["COMFYUI_DIR"], stdout=log, stderr=log) as process,
-    ):
-        try:
-            server = Server(base, port)
-            server.wait_for("/system_stats", lambda: process.poll() is None)
-            yield server
-        finally:
-            process.kill()
-
 
 def expected(comfy, task):
     return mct_nodes.load(task)(read(comfy.base / "input" / "hazy.png"))
 
 
-def test_the_nodes_are_listed(comfy):
+def test_the_nodes_are_listed(comfy, pack):
     nodes = {name: node for name, node in comfy.wait_for("/object_info").items() if node["category"] == "MCT"}
-    assert nodes.keys() == {"MCTDownsample", "MCTBackbone", "MCTCurveSlice", "MCTStyleReference", "MCTFitCurves"}
+    assert nodes.keys() == pack.module.NODE_CLASS_MAPPINGS.keys()
     models = nodes["MCTBackbone"]["input"]["required"]["model"][0]
     assert "dehaze-lite.safetensors" in models and all(name.endswith(".safetensors") for name in models)
 
@@ -159,3 +75,18 @@ def test_a_look_trained_while_comfyui_runs_appears_in_the_list(comfy, tmp_path):
     )
     node = comfy.wait_for("/object_info/MCTBackbone")["MCTBackbone"]
     assert [name for name in node["input"]["required"]["model"][0] if "my-look" in name] == [out.name]
+
+
+def test_curves_and_a_lut_are_saved_inside_the_output_folder_and_the_curves_load_again(comfy):
+    given = {"curves": ["net", 0], "image": ["small", 0]}
+    nodes = {
+        "net": ("MCTBackbone", {"image": ["small", 0], "model": "dehaze-lite.safetensors", "frames": "auto"}),
+        "keep": ("MCTSaveCurves", {**given, "filename_prefix": "curves/my grade", "global_look": False}),
+        "lut": ("MCTSaveLUT", {**given, "filename_prefix": 'luts/a"\nb', "size": 17, "strength": 1}),
+    }
+    first, outputs = comfy.run_with(nodes)
+    assert "levels of 255" in outputs["lut"]["text"][1] and outputs["lut"]["images"]
+    assert (comfy.base / "output/luts/a__b_00001_.cube").exists()
+    name = "curves/my grade_00001_.curves.safetensors [output]"
+    again, _ = comfy.run_with({"net": ("MCTLoadCurves", {"file": name, "start_frame": 0, "frame_count": 0})})
+    assert torch.equal(again, first)

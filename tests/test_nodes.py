@@ -20,9 +20,13 @@ def test_names_that_saved_workflows_rely_on(pack):
     assert inputs == {
         "MCTDownsample": ["image", "size", "keep_shape"],
         "MCTBackbone": ["image", "model", "frames", "style", "keep_size"],
-        "MCTCurveSlice": ["image", "curves", "strength", "invert_mask", "mask"],
+        "MCTCurveSlice": ["image", "curves", "strength", "invert_mask", "mask", "part"],
         "MCTStyleReference": ["image", "invert_mask", "weight", "mask", "style"],
         "MCTFitCurves": ["source", "target", "frames", "invert_mask", "locality", "mask"],
+        "MCTPreviewCurves": ["curves", "frame", "image"],
+        "MCTSaveCurves": ["curves", "filename_prefix", "global_look", "image"],
+        "MCTLoadCurves": ["file", "start_frame", "frame_count"],
+        "MCTSaveLUT": ["image", "curves", "filename_prefix", "size", "strength"],
     }
     assert pack.module.NODE_DISPLAY_NAME_MAPPINGS.keys() == inputs.keys()
 

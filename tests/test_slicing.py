@@ -136,3 +136,16 @@ def test_a_forked_process_can_slice():
     assert whitens()
     with multiprocessing.get_context("fork").Pool(1, torch.set_num_threads, (1,)) as pool:
         assert pool.apply_async(whitens).get(120)
+
+
+@pytest.mark.parametrize("exotic", [{}, {"tanh": True}, {"guide": torch.full((1, 3, 4), 0.2)}], ids=str)
+def test_brightness_and_colour_are_the_two_parts_of_a_change(exotic):
+    image, mask = torch.rand(2, 70, 9, 4) * 0.2 + 0.4, torch.rand(70, 9).round()
+    curves = Curves(0.2 * torch.rand(1, 2, 2, 3, 4, 3) + (-0.1 if "tanh" in exotic else 0.07), **exotic)
+    whole, brightness, colour = (
+        slice_curves(image, curves, 0.8, mask, part=part) - image for part in ("all", "brightness", "colour")
+    )
+    torch.testing.assert_close(brightness + colour, whole)
+    torch.testing.assert_close(brightness[..., :3], brightness[..., :1].expand(-1, -1, -1, 3))
+    assert (colour[..., :3] @ torch.tensor([0.299, 0.587, 0.114])).abs().max() < 1e-6 < colour.abs().mean()
+    assert not brightness[:, mask == 0].any() and not colour[..., 3].any()

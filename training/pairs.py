@@ -27,6 +27,7 @@ class Lesson:
     glow_penalty: float = 0.0  # on halos, where the targets may have some of their own
     needs_regions: bool = False  # the photos then have more channels, which say what each pixel shows
     free_waves: int = 0  # for lite's head
+    likeness: float = 0.25  # how hard two unpaired sets pull against the synthesised pairs
     paints_target: bool = False  # the photos are its inputs; otherwise they are its targets
 
 

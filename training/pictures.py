@@ -51,7 +51,7 @@ class Pictures:
         self._places = np.full(len(examples), UNREAD)
         scratch.mkdir(parents=True, exist_ok=True)
         self._file = tempfile.TemporaryFile(dir=scratch)  # noqa: SIM115
-        self._room = DISK_SHARE * shutil.disk_usage(scratch).free / team.on_this_machine()
+        self._room = DISK_SHARE * shutil.disk_usage(scratch).free / team.size()
         self._readers = ThreadPoolExecutor(READERS)
 
     def __len__(self) -> int:

@@ -1,6 +1,5 @@
 """The processes that torchrun starts for one run. Started without it, a run is a team of one."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -14,15 +13,11 @@ Value = TypeVar("Value")
 
 
 def size() -> int:
-    return int(os.environ.get("WORLD_SIZE", 1))
+    return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
 
 
 def rank() -> int:
-    return int(os.environ.get("RANK", 0)) if size() > 1 else 0
-
-
-def on_this_machine() -> int:
-    return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    return dist.get_rank() if size() > 1 else 0
 
 
 def leads() -> bool:
@@ -33,11 +28,11 @@ def leads() -> bool:
 @contextmanager
 def joined() -> Iterator[torch.device]:
     """This process's device."""
-    device = torch.device("cpu")
+    device, launched = torch.device("cpu"), dist.is_available() and dist.is_torchelastic_launched()
     if torch.cuda.is_available():
-        device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+        device = torch.device("cuda", dist.get_node_local_rank() if launched else 0)
         torch.cuda.set_device(device)
-    if size() == 1:
+    if not launched:
         yield device
         return
     dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" and dist.is_nccl_available() else "gloo")

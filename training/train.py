@@ -77,10 +77,10 @@ def _run(arguments: argparse.Namespace) -> int:
         state, schedule, description = _prepare(arguments, device, folder)
         if state.restore(folder / CHECKPOINT) and team.leads():
             print(f"Resuming from step {state.tally.step}.")
-        finished = train(state, schedule, folder)
-    if team.leads() and not finished:
+        finished, leads = train(state, schedule, folder), team.leads()
+    if leads and not finished:
         print(f"Stopped at step {state.tally.step}. Run the same command to resume.")
-    elif team.leads():
+    elif leads:
         _write(arguments, state, description)
         del state  # Windows cannot remove a file that is still mapped
         for path in (folder / CHECKPOINT, *folder.glob("*.cache")):

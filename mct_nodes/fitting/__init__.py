@@ -1,5 +1,6 @@
 """Solves for the curves that turn one picture into another."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 from ..chunks import CHUNK_VALUES, Progress, frame_count, in_chunks, items_for
 from ..curves import Curves, check_frame_mode
 from ..errors import InputError
+from ..steadying import steadied
 from ..tensors import allocate, checked_image, checked_mask, require_selection
 from . import frame
 from .pair import prepare
@@ -70,7 +72,9 @@ def fit_curves(
 
     each = in_chunks(fit_frame, count, CHUNK_VALUES, progress)
     curves = pool.curves() if frames == "locked" else Curves.join(each)
-    return Fit(Curves(curves.knots.to(source.device), fitted_to=(source.shape[1], source.shape[2])), missed, unrelated)
+    if frames == "auto":
+        curves = steadied(curves, source, target=target, unreliable=unrelated, progress=progress)
+    return Fit(replace(curves.to(source.device), fitted_to=(source.shape[1], source.shape[2])), missed, unrelated)
 
 
 def check_locality(locality: float) -> None:

@@ -15,6 +15,7 @@ from ..errors import InputError
 from ..fast_kernels import FastKernel
 from ..tensors import allocate, checked_image, checked_mask, fitted_mask
 from . import portable
+from .parts import WHOLE, check_part, keep_part, part_of_curves
 
 MAX_STRENGTH = 2.0
 MAX_KNOT = 1e6
@@ -26,6 +27,7 @@ def slice_curves(
     strength: float = 1.0,
     mask: Tensor | None = None,
     invert_mask: bool = False,
+    part: str = WHOLE,
     *,
     spare_device: torch.device | None = None,
     progress: Progress | None = None,
@@ -38,6 +40,7 @@ def slice_curves(
     image = checked_image(image)
     masks = None if mask is None else checked_mask(mask)
     check_strength(strength)
+    check_part(part)
     _check_finite(curves)
     frames = frame_count(image, curves, masks)
     image = image.expand(frames, -1, -1, -1)
@@ -56,10 +59,14 @@ def slice_curves(
             weights = fitted_mask(weights, image.shape[1], image.shape[2], invert_mask)
         pixels = image[chunk].to(device)
         result = out[chunk] if pixels.device == out.device else allocate(pixels.shape, pixels.dtype, device)
-        job = pixels, curves[items_for(chunk, len(curves))].to(device), float(strength), weights, result
+        whole = curves[items_for(chunk, len(curves))].to(device)
+        partial = part_of_curves(whole, part)
+        job = pixels, partial or whole, float(strength), weights, result
         fast = None if differentiate else FAST_KERNELS.get(device.type)
         if fast is None or not fast.run(*job):
             portable.run(*job)
+        if partial is None:
+            keep_part(pixels, result, part)
         if result.device != out.device:
             out[chunk] = result
 

@@ -20,7 +20,7 @@ from .paired import Paired
 REAL_SHARE = 0.375  # real pictures in a step, against synthesised ones
 GOAL_PHOTOS = 1024
 MEMORY = 0.95
-WEIGHTS = {"likeness": 0.25, "structure": 0.03, "blotches": 0.1}
+STRUCTURE_PENALTY, BLOTCH_PENALTY = 0.03, 0.1
 
 
 class Likeness(Paired):
@@ -43,12 +43,12 @@ class Likeness(Paired):
         source = self.source.draw(count, setting.size, generator).to(setting.device)
         rendering = render(network, source, setting.shift, generator)
         result = softly_clamped(rendering.main)
-        terms = {
-            "likeness": self._unlikeness(result),
-            "structure": realism.lost_structure(source, result),
-            "blotches": realism.blotches(source, rendering.curves),
-        }
-        return super().loss(network, generator) + sum(WEIGHTS[name] * term for name, term in terms.items())
+        return (
+            super().loss(network, generator)
+            + self.pairs.lesson.likeness * self._unlikeness(result)
+            + STRUCTURE_PENALTY * realism.lost_structure(source, result)
+            + BLOTCH_PENALTY * realism.blotches(source, rendering.curves)
+        )
 
     def scores(self, network: Backbone, sheet: Path) -> dict[str, float]:
         paired = super().scores(network, sheet.with_stem(f"{sheet.stem}-synthesised"))

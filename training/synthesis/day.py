@@ -43,6 +43,14 @@ def painted(photos: Tensor, dice: Dice) -> Tensor:
     sky = torch.maximum(sky, warm * level * ramp(blurred(sky, 3), 0.08, 0.25) * (1 - water))
     # A red cloud is a lit one, however low its luma.
     light = (0.55 * luma(rgb) + 0.45 * rgb[:, :1] + 0.1).log()
+    sea = along(SEA, 0.52 + 0.5 * (light - mean_over(light, water, -0.7)))
+
+    below = torch.lerp(_ground(rgb, sky, water, plants, skin, open_air), sea, 0.85 * water * open_air)
+    return torch.lerp(below, _heavens(rgb, light, sky, dice), sky).clamp(0, 1)
+
+
+def _heavens(rgb: Tensor, light: Tensor, sky: Tensor, dice: Dice) -> Tensor:
+    """Blue that pales towards the horizon. What is lighter than its surroundings becomes white cloud."""
     around = blurred(light * sky, 3) / (blurred(sky, 3) + 1e-3)
     cloud = (light - around) * ramp(blurred(sky, 3), 0, 0.1)
     height = (dusk.horizon_of(sky) - dice.y).relu() / (0.3 + 0.65 * dusk.horizon_of(sky))
@@ -54,9 +62,10 @@ def painted(photos: Tensor, dice: Dice) -> Tensor:
         + 0.4 * ramp(luma(rgb), 0.85, 1)
     )
     heavens = along(SKY, pale - 0.5 * cloud.clamp(max=0))
-    heavens = torch.lerp(heavens, CLOUD_SHADE, 0.6 * ramp(-cloud, 0.05, 0.6)) * ramp(cloud, -1.6, -0.3)
-    sea = along(SEA, 0.52 + 0.5 * (light - mean_over(light, water, -0.7)))
+    return torch.lerp(heavens, CLOUD_SHADE, 0.6 * ramp(-cloud, 0.05, 0.6)) * ramp(cloud, -1.6, -0.3)
 
+
+def _ground(rgb: Tensor, sky: Tensor, water: Tensor, plants: Tensor, skin: Tensor, open_air: Tensor) -> Tensor:
     land = 1 - sky
     levelled = (rgb - 0.8 * quantile(luma(rgb), 0.01).clamp(max=0.12) * (1 - rgb)).clamp(min=0)
     cast = mean_over(levelled, land * (1 - skin), 0.3) + 0.02
@@ -69,8 +78,7 @@ def painted(photos: Tensor, dice: Dice) -> Tensor:
     balanced = balanced * (1 + plants * colour(-0.03, 0.05, -0.12))
     brightness = mean_over(luma(levelled), land * (1 - water), 0.3).clamp(0.01, 0.9)
     gain = (torch.tensor(GROUND_LEVEL).logit() - brightness.logit()).exp().clamp(1, MAX_GAIN)
-    ground = brighten(balanced.clamp(0, 1), power(gain, 0.5 + 0.5 * open_air))
-    return torch.lerp(torch.lerp(ground, sea, 0.85 * water * open_air), heavens, sky).clamp(0, 1)
+    return brighten(balanced.clamp(0, 1), power(gain, 0.5 + 0.5 * open_air))
 
 
 def _any_evening(photos: Tensor, dice: Dice) -> Tensor:

@@ -1,0 +1,94 @@
+"""Averages curves over the frames of one shot."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..curves import Curves
+from .links import Links
+
+SPREAD, REACH = 8.0, 20  # in frames: of the bell curve, and where it has been lowered to zero
+CELL_SIDE = 16  # what a cell shows is judged this coarsely
+CELL_REACH = 0.05  # a cell whose colour differs by more shows something else
+LEAST_SAY = 1e-3
+
+
+class Shot:
+    def __init__(
+        self, curves: Curves, small: Tensor, links: Links, positions: Tensor, reliable: Tensor, cancels: bool
+    ) -> None:
+        """`positions` say how unlike the frames' light is. `cancels` takes changes of colour out of the result."""
+        self.curves, self.positions, self.cancels = curves, positions, cancels
+        self.sources = reliable.nonzero()[:, 0] if reliable.any() else torch.arange(len(small))
+        self.colours = F.avg_pool2d(small, small.shape[2] // CELL_SIDE)
+        # Each frame's place and colour in terms of the first's. Doubles keep their ratios exact over a long shot.
+        motions = [torch.eye(3).double()]
+        for motion in links.motion[1:].double():
+            motions.append(motions[-1] @ motion)
+        self.motions = torch.stack(motions)
+        gains, offsets = links.gain.double().clone(), links.offset.double().clone()
+        gains[0], offsets[0] = 1, 0
+        self.gains = gains.cumprod(0)
+        self.offsets = (offsets * self.gains / gains).cumsum(0)
+        rows, columns = curves.knots.shape[1:3]
+        down, across = (torch.linspace(-1, 1, count) * (count > 1) for count in (rows, columns))
+        self.cells = F.pad(torch.cartesian_prod(down, across).view(-1, 2).flip(1), (0, 1), value=1)
+
+    def steady(self, frame: int) -> tuple[Tensor, Tensor | None]:
+        """The frame's knots and guide."""
+        nearest = int(self.sources[(self.sources - frame).abs().argmin()])
+        others = self.sources[(self.sources - nearest).abs() < REACH]
+        bell = (-((others - nearest) / SPREAD).square() / 2).exp() - torch.tensor(-((REACH / SPREAD) ** 2) / 2).exp()
+        says = bell * (-(self.positions[others] - self.positions[nearest]).square().sum(1) / 2).clamp(min=-30).exp()
+
+        motions = torch.linalg.solve(self.motions[others], self.motions[frame].expand(len(others), 3, 3)).float()
+        places = self.cells @ motions[:, :2].mT
+        gains = (self.gains[frame] / self.gains[others]).float()
+        offsets = ((self.offsets[frame] - self.offsets[others]) / self.gains[others]).float()
+        weights = says[:, None] * self._likeness(frame, others, places, gains, offsets)
+
+        knots = self.curves.knots[others]
+        if self.cancels:
+            knots = _after(knots, gains, offsets)
+        guide = self.curves.guide
+        mean_guide = None if guide is None else torch.tensordot(says / says.sum(), guide[others], 1)
+        return _gathered(knots, places, weights / weights.sum(0)), mean_guide
+
+    def _likeness(self, frame: int, others: Tensor, places: Tensor, gains: Tensor, offsets: Tensor) -> Tensor:
+        """Whether each other frame shows the same thing at each cell, so that nothing that moves leaves a trail."""
+        if len(self.cells) == 1:
+            return torch.ones(len(others), 1)
+
+        def at(colours: Tensor, where: Tensor) -> Tensor:
+            return F.grid_sample(colours, where[:, None], padding_mode="border", align_corners=False)[:, :, 0]
+
+        expected = at(self.colours[frame, None], self.cells[None, :, :2]) * gains[..., None] + offsets[..., None]
+        misfit = (at(self.colours[others], places) - expected).square().mean(1) / CELL_REACH**2
+        beyond = (places.abs().amax(2) - 1).relu() * CELL_SIDE
+        return 1 / (1 + misfit + beyond.square()).square() + LEAST_SAY
+
+
+def _after(knots: Tensor, gains: Tensor, offsets: Tensor) -> Tensor:
+    """Curves that first apply each frame's gain and offset. Past their ends they go straight on."""
+    count = knots.shape[4]
+    levels = (torch.linspace(0, 1, count) * gains[..., None] + offsets[..., None]) * (count - 1)
+    below = levels.floor().clamp(0, count - 2)
+    index = below.long()[:, None, None, ..., None].expand_as(knots)
+    return torch.lerp(
+        knots.gather(4, index), knots[:, :, :, :, 1:].gather(4, index), (levels - below)[:, None, None, ..., None]
+    )
+
+
+def _gathered(knots: Tensor, places: Tensor, weights: Tensor) -> Tensor:
+    """For each cell, the weighted sum over frames of the curves at its place in each."""
+    frames, rows, columns = knots.shape[:3]
+    last = torch.tensor([columns - 1, rows - 1])
+    position = (places.clamp(-1, 1) + 1) / 2 * last
+    corners = torch.tensor([(0, 0), (1, 0), (0, 1), (1, 1)])
+    cells = position.floor().long()[:, :, None] + corners
+    shares = (1 - (position[:, :, None] - cells).abs()).prod(3) * weights[..., None]
+    column, row = torch.minimum(cells, last).unbind(3)
+    index = (torch.arange(frames)[:, None, None] * rows + row) * columns + column
+    index, shares = (each.transpose(0, 1).flatten(1) for each in (index, shares))
+    summed = F.embedding_bag(index, knots.reshape(frames * rows * columns, -1), mode="sum", per_sample_weights=shares)
+    return summed.view(knots.shape[1:])
