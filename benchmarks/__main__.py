@@ -18,8 +18,9 @@ from mct_nodes import Curves, cli, downsample, slice_curves
 from mct_nodes.files import read_photo, write_photo
 from mct_nodes.slicing import portable
 from mct_nodes.tensors import allocate, from_float
+from mct_nodes.weights import shipped
 
-from . import backbones, matching, peers
+from . import backbones, clips, matching, peers
 from .measuring import added_megabytes, best_milliseconds, header, row
 from .subjects import SIZES, graph, load_nodes, photo
 
@@ -28,9 +29,8 @@ FOLDER_PHOTOS = 8
 
 def memory(nodes: SimpleNamespace) -> None:
     header("Input", "MB beyond input and output")
-    cases = {"4K, first run": (1, "4K"), "4K": (1, "4K"), "8K": (1, "8K"), "100 frames of 1080p": (100, "1080p")}
-    for name, (frames, size) in cases.items():
-        image = torch.rand(frames, *SIZES[size], 3)
+    for name, size in {"4K, first run": "4K", "4K": "4K", "8K": "8K"}.items():
+        image = torch.rand(1, *SIZES[size], 3)
         row(name, max(0, round(added_megabytes(partial(graph, nodes, image)) - image.nbytes / 1e6)))
 
 
@@ -70,6 +70,24 @@ def by_layout() -> None:
         row(name, best_milliseconds(work))
 
 
+def by_model(nodes: SimpleNamespace, scratch: Path) -> None:
+    image = photo(*SIZES["4K"], name="pines")
+    header("At 4K, nodes", "ms")
+    for name in shipped():
+        if not name.startswith(("dehaze", "style")):
+            row(f"Whole graph, `{Path(name).stem}`", best_milliseconds(partial(graph, nodes, image, model=name)))
+    curves, path = mct_nodes.load("dehaze").predict(image), scratch / "saved.safetensors"
+    cases: dict[str, Callable[[], object]] = {
+        "Curve Slice, only the colour": partial(nodes.MCTCurveSlice, image, curves, part="colour"),
+        "Preview Curves": partial(nodes.MCTPreviewCurves, curves, image=image),
+        "Fitting and writing a LUT": lambda: mct_nodes.write_cube(scratch / "a.cube", mct_nodes.fit_lut(curves, image)),
+        "Saving curves": partial(mct_nodes.save_curves, path, curves),
+        "Loading curves": partial(mct_nodes.load_curves, path),
+    }
+    for name, work in cases.items():
+        row(name, best_milliseconds(work))
+
+
 def command_line(folder: Path) -> None:
     header("ms a 4K photo", "`mct` on a folder", "Only reading and writing, one at a time")
     pixels = from_float(photo(*SIZES["4K"]), torch.uint8)
@@ -89,7 +107,9 @@ def recode(path: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--only", choices=("dehaze", "matching", "backbones"), help="backbones runs only when named")
+    parser.add_argument(
+        "--only", choices=("dehaze", "matching", "clips", "backbones"), help="the last two run only when named"
+    )
     only = parser.parse_args().only
     print(f"torch {torch.__version__}, {torch.get_num_threads()} threads")
     with torch.inference_mode(), tempfile.TemporaryDirectory() as scratch:
@@ -99,9 +119,12 @@ if __name__ == "__main__":
                 memory(loaded)
             by_size(loaded)
             by_layout()
+            by_model(loaded, Path(scratch))
             command_line(Path(scratch))
         if only in (None, "matching"):
             matching.style_and_fit(loaded)
             matching.command_line(Path(scratch))
+        if only == "clips":
+            clips.a_long_pan(loaded)
         if only == "backbones":
             backbones.base_and_variant()

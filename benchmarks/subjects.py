@@ -30,8 +30,14 @@ def load_nodes() -> SimpleNamespace:
     return SimpleNamespace(**{name: node().run for name, node in pack.NODE_CLASS_MAPPINGS.items()})
 
 
-def graph(nodes: SimpleNamespace, image: Tensor, reference: Tensor | None = None) -> object:
-    """Dehazes, or copies a reference's look."""
+def graph(
+    nodes: SimpleNamespace,
+    image: Tensor,
+    reference: Tensor | None = None,
+    model: str = "dehaze-lite.safetensors",
+    frames: str = "auto",
+) -> object:
+    """Runs the model, or copies a reference's look."""
     style = None if reference is None else nodes.MCTStyleReference(reference)[0]
-    model = "style-lite.safetensors" if style else "dehaze-lite.safetensors"
-    return nodes.MCTCurveSlice(image, *nodes.MCTBackbone(*nodes.MCTDownsample(image), model, style=style))
+    found = nodes.MCTBackbone(*nodes.MCTDownsample(image), "style-lite.safetensors" if style else model, frames, style)
+    return nodes.MCTCurveSlice(image, *(found["result"] if isinstance(found, dict) else found))

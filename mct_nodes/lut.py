@@ -90,5 +90,7 @@ def _local_means(colours: Tensor, values: Tensor, side: int) -> Tensor:
     """A table of the mean value near each lattice point, fading to 0 where there are no such colours."""
     red, green, blue = (1 - (colours.T[..., None] * (side - 1) - torch.arange(side)).abs()).relu()
     weighted = (red[:, :, None] * F.pad(values, (0, 1), value=1)[:, None]).flatten(1)
-    sums = ((blue[:, :, None] * green[:, None]).flatten(1).T @ weighted).view(side, side, side, 4) / len(colours)
+    sums: Tensor = ((blue[:, :, None] * green[:, None]).flatten(1).T @ weighted).view(side, side, side, 4) / len(
+        colours
+    )
     return sums[..., :3] / (sums[..., 3:] + LEAST_SHARE)

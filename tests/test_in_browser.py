@@ -98,7 +98,7 @@ def command(page, name):
     page.evaluate("name => { app.extensionManager.command.execute(name) }", name)
 
 
-def upload_and_run(page, comfy, name, folder):
+def upload_and_run(page, comfy, name, folder, strength=1.0):
     uploads, expected = job(name)
     loaders = page.evaluate("app.graph.nodes.filter(node => node.type.startsWith('Load')).map(node => node.id)")
     for loader, pictures in zip(loaders, uploads, strict=True):
@@ -137,7 +137,7 @@ def upload_and_run(page, comfy, name, folder):
         assert any(output.get("text") == ["24 frames, 1 shot."] for output in outcome["outputs"].values())
     else:
         saved = comfy.fetch("/view?" + urllib.parse.urlencode(outcome["outputs"][str(saver)]["images"][0]))
-        assert psnr(read(io.BytesIO(saved)), expected) > 33
+        assert psnr(read(io.BytesIO(saved)), torch.lerp(uploads[0][..., :3], expected, strength)) > 33
 
 
 @pytest.mark.parametrize("template", TEMPLATES)
@@ -163,7 +163,7 @@ def test_a_blueprint_works_as_one_block(page, comfy, blueprint, tmp_path):
     command(page, "Comfy.NewBlankWorkflow")
     page.wait_for_function("app.graph.nodes.length == 0")
     page.mouse.dblclick(800, 500)
-    page.keyboard.type(blueprint)
+    page.get_by_role("dialog").locator("input").first.fill(blueprint)
     page.get_by_role("dialog").get_by_text(blueprint, exact=True).first.click()
     page.mouse.click(800, 500)
     page.wait_for_function("app.graph.nodes.length == 1")
@@ -180,6 +180,9 @@ def test_a_blueprint_works_as_one_block(page, comfy, blueprint, tmp_path):
                 if (input.type == "IMAGE") add("LoadImage", -400, 400 * slot).connect(0, block, slot)
             })
             block.connect(0, add("SaveImage", 400, 0), 0)
+            block.widgets.find(widget => widget.name == "strength").value = 0.5
+            app.canvas.deselectAll()
         }"""
     )
-    upload_and_run(page, comfy, blueprint, tmp_path)
+    upload_and_run(page, comfy, blueprint, tmp_path, strength=0.5)
+    assert not page.evaluate("app.graph.nodes[0].widgets.some(widget => widget.computedDisabled)")

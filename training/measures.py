@@ -1,5 +1,6 @@
 """The measures of `training.evaluate`, on pictures [pictures, height, width, 3] from 0 to 1."""
 
+import warnings
 from collections.abc import Callable
 
 import torch
@@ -64,7 +65,9 @@ def between_sets(ours: Tensor, real: Tensor) -> dict[str, float]:
     as_they_are = nn.Identity()
     as_they_are.num_features = ours.shape[1]  # type: ignore[assignment]
     fid = FrechetInceptionDistance(as_they_are)
-    kid = KernelInceptionDistance(as_they_are, subset_size=min(len(ours), len(real), KID_SUBSET))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*will save all extracted features")
+        kid = KernelInceptionDistance(as_they_are, subset_size=min(len(ours), len(real), KID_SUBSET))
     for metric in (fid, kid):
         metric.update(real, real=True)
         metric.update(ours, real=False)

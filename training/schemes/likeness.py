@@ -20,7 +20,7 @@ from .paired import Paired
 REAL_SHARE = 0.375  # real pictures in a step, against synthesised ones
 GOAL_PHOTOS = 1024
 MEMORY = 0.95
-STRUCTURE_PENALTY, BLOTCH_PENALTY = 0.03, 0.1
+STRUCTURE_PENALTY, BLOTCH_PENALTY, CLIPPING_PENALTY = 0.03, 0.1, 1.0
 
 
 class Likeness(Paired):
@@ -48,6 +48,7 @@ class Likeness(Paired):
             + self.pairs.lesson.likeness * self._unlikeness(result)
             + STRUCTURE_PENALTY * realism.lost_structure(source, result)
             + BLOTCH_PENALTY * realism.blotches(source, rendering.curves)
+            + CLIPPING_PENALTY * (rendering.main - rendering.main.clamp(0, 1)).abs().mean()
         )
 
     def scores(self, network: Backbone, sheet: Path) -> dict[str, float]:

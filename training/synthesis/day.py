@@ -22,12 +22,12 @@ GROUND_LEVEL, MAX_GAIN = 0.42, 6.0  # more gain would bring out the noise of a s
 def suitability(photos: Tensor) -> Tensor:
     day, open_air = dusk.by_day(photos), dusk.outdoors(photos)
     warm = ramp(mean_over((photos[:, :1] - photos[:, 2:3]).relu(), photos[:, 3:4], 0), 0.02, 0.1)
-    return (0.02 + 0.5 * day * dusk.blue_sky(photos) + (1 - day) * open_air * (0.3 + warm)).flatten()
+    return (0.01 + 0.1 * day * dusk.blue_sky(photos) + (1 - day) * open_air * (0.8 + warm)).flatten()
 
 
 def synthesise(photos: Tensor, dice: Dice) -> tuple[Tensor, Tensor]:
     rgb, day = photos[:, :3], dusk.by_day(photos)
-    repainted = dice.chance(0.85) * (day > 0.7)
+    repainted = dice.chance(0.7) * (day > 0.7)
     graded = brighten(rgb, (dice.normal(0.25) + dice.normal(0.12, 3)).exp())
     source = torch.lerp(torch.lerp(graded, rgb, day), _any_evening(photos, dice), repainted)
     return source, torch.lerp(painted(photos, dice), rgb, day)
@@ -84,6 +84,6 @@ def _ground(rgb: Tensor, sky: Tensor, water: Tensor, plants: Tensor, skin: Tenso
 def _any_evening(photos: Tensor, dice: Dice) -> Tensor:
     shares = dice.normal(2.5, len(dusk.SKIES)).flatten(1).softmax(1)
     palette = (shares @ dusk.SKIES.flatten(1)).view(dice.count, -1, 3) * dice.normal(0.06, 3).exp().view(-1, 1, 3)
-    glow, darkness, warmth = dice.normal(0.12) + 0.05, dice.uniform(0.3, 1.9), dice.uniform(0, 3)
+    glow, darkness, warmth = dice.normal(0.12) + 0.05, dice.uniform(0.3, 1.9), dice.uniform(0, 1.2)
     evening = dusk.painted(photos, dice, dusk.Evening(palette, glow, darkness, warmth, dice.normal(0.3)))
     return torch.lerp(evening, 1 + dice.normal(0.2, 3), dice.uniform(0, 0.12) * dice.chance(0.35)).clamp(0, 1)
