@@ -28,6 +28,7 @@ class Lesson:
     needs_regions: bool = False  # the photos then have more channels, which say what each pixel shows
     free_waves: int = 0  # for lite's head
     likeness: float = 0.25  # how hard two unpaired sets pull against the synthesised pairs
+    pulls_colour: bool = True  # or only brightness, where colour would come out as a cast on some pictures
     paints_target: bool = False  # the photos are its inputs; otherwise they are its targets
 
 

@@ -24,7 +24,7 @@ LESSONS = {
     "dehaze": Lesson(haze.suitability, haze.synthesise, bend_penalty=0.03, patch_penalty=0.04),
     "retouch": Lesson(flaws.suitability, flaws.synthesise, bend_penalty=0.02, patch_penalty=0.1),
     "day2dusk": _scenery(dusk.suitability, dusk.synthesise, paints_target=True),
-    "dusk2day": _scenery(day.suitability, day.synthesise, likeness=0.15),
+    "dusk2day": _scenery(day.suitability, day.synthesise, likeness=0.15, pulls_colour=False),
     # Pulled harder, a season becomes a tint on everything.
     "summer2autumn": _scenery(seasons.greenery, seasons.to_autumn, likeness=0.08, paints_target=True),
     "autumn2summer": _scenery(seasons.any_leaves, seasons.to_summer, likeness=0.08),

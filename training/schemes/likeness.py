@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from mct_nodes.backbones import Backbone
+from mct_nodes.colour import LUMA
 
 from .. import losses, realism
 from ..imagenet import mobilenet
@@ -43,6 +44,9 @@ class Likeness(Paired):
         source = self.source.draw(count, setting.size, generator).to(setting.device)
         rendering = render(network, source, setting.shift, generator)
         result = softly_clamped(rendering.main)
+        if not self.pairs.lesson.pulls_colour:
+            grey = result @ result.new_tensor(LUMA)[:, None]
+            result = grey + (result - grey).detach()
         return (
             super().loss(network, generator)
             + self.pairs.lesson.likeness * self._unlikeness(result)
