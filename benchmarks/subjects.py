@@ -39,5 +39,6 @@ def graph(
 ) -> object:
     """Runs the model, or copies a reference's look."""
     style = None if reference is None else nodes.MCTStyleReference(reference)[0]
-    found = nodes.MCTBackbone(*nodes.MCTDownsample(image), "style-lite.safetensors" if style else model, frames, style)
+    (small,) = nodes.MCTDownsample(image)  # kept to the end, as ComfyUI keeps it
+    found = nodes.MCTBackbone(small, "style-lite.safetensors" if style else model, frames, style)
     return nodes.MCTCurveSlice(image, *(found["result"] if isinstance(found, dict) else found))
