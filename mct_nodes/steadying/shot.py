@@ -73,10 +73,8 @@ def _after(knots: Tensor, gains: Tensor, offsets: Tensor) -> Tensor:
     count = knots.shape[4]
     levels = (torch.linspace(0, 1, count) * gains[..., None] + offsets[..., None]) * (count - 1)
     below = levels.floor().clamp(0, count - 2)
-    index = below.long()[:, None, None, ..., None].expand_as(knots)
-    return torch.lerp(
-        knots.gather(4, index), knots[:, :, :, :, 1:].gather(4, index), (levels - below)[:, None, None, ..., None]
-    )
+    first, share = F.one_hot(below.long(), count).float(), (levels - below)[..., None]
+    return torch.einsum("spjk,srcpkq->srcpjq", torch.lerp(first, first.roll(1, 3), share), knots)
 
 
 def _gathered(knots: Tensor, places: Tensor, weights: Tensor) -> Tensor:
