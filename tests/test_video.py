@@ -109,6 +109,15 @@ def test_a_change_of_reference_is_a_cut():
     torch.testing.assert_close(curves.knots, torch.cat(halves), atol=1e-4, rtol=0)
 
 
+def test_different_versions_of_one_photo_are_not_blended():
+    photo = pan(1)
+    across = torch.linspace(-0.4, 0.4, 192)[:, None]
+    edits = torch.cat([photo * (1 + across), photo * (1 - across)])
+    assert psnr(slice_curves(photo, fit_curves(photo.repeat(2, 1, 1, 1), edits).curves), edits) > 40
+    versions, model = torch.cat([photo, torch.lerp(photo, photo.mean((1, 2)), 0.6)]), mct_nodes.load("retouch")
+    assert psnr(model(versions), model(versions, frames="separate")) > 50
+
+
 def test_a_flickering_edit_is_lifted_steadily_and_a_real_change_in_both_is_kept():
     clip = pan(12) * (0.55 + 0.35 * (progress(pan(12)) > 0.5))
     wanted = clip ** torch.tensor([0.7, 1, 1.3])

@@ -17,6 +17,7 @@ LIGHT_REACH = 0.04
 TARGET_REACH = 0.1  # wider, since an edit made frame by frame flickers
 UNEXPLAINED_NOISE, UNEXPLAINED_REACH = 0.0025, 0.002
 NEW_REFERENCE = 0.01  # a step in a reference's colour
+REGRADED, NEW_EDIT = 0.025, 0.06  # differences at which a picture, or an edit of it, is another version
 MAX_GAIN = 1.5
 
 
@@ -46,13 +47,13 @@ def steadied(
         usual = max(3 * links.unexplained.median().item(), UNEXPLAINED_NOISE)
         distances.append((links.unexplained[:, None] - usual).relu() / UNEXPLAINED_REACH)
     else:
-        distances.append(links.light / LIGHT_REACH)
+        distances += [links.light / LIGHT_REACH, 4 * (links.difference[:, None] / REGRADED - 1).relu()]
     for theirs in (_links_of(pictures, len(small)) for pictures in references):
-        cut |= theirs.cut | (theirs.light.abs().amax(1) > NEW_REFERENCE)
+        cut |= theirs.cut | (theirs.light.abs().amax(1) > NEW_REFERENCE) | (theirs.difference > REGRADED)
         distances.append(theirs.light / LIGHT_REACH)
     if target is not None:
         theirs = _links_of(target, len(small))
-        cut |= theirs.cut
+        cut |= theirs.cut | (theirs.difference > links.difference + NEW_EDIT)
         in_both = theirs.light.clamp(links.light.clamp(max=0), links.light.clamp(min=0))
         distances += [theirs.light / TARGET_REACH, in_both * 4 / LIGHT_REACH]
 

@@ -27,6 +27,7 @@ class Links(NamedTuple):
     offset: Tensor
     light: Tensor  # [frames, 3]: the mean change of colour of what both frames show, counted more in the dark
     unexplained: Tensor  # [frames]: how much of that change gain and offset miss
+    difference: Tensor  # [frames]: the median size of the change, whatever its kind
 
 
 def thumbnails(frames: Tensor) -> Tensor:
@@ -36,7 +37,7 @@ def thumbnails(frames: Tensor) -> Tensor:
 
 def find_links(small: Tensor) -> Links:
     none = torch.zeros(1, 3)
-    parts = [Links(torch.ones(1, dtype=torch.bool), torch.eye(3)[None], none + 1, none, none, none[:, 0])]
+    parts = [Links(torch.ones(1, dtype=torch.bool), torch.eye(3)[None], none + 1, none, none, none[:, 0], none[:, 0])]
     for first in range(0, len(small) - 1, PAIRS_AT_ONCE):
         parts.append(_link(small[first : first + PAIRS_AT_ONCE + 1].contiguous()))
     return Links(*(torch.cat(fields) for fields in zip(*parts, strict=True)))
@@ -106,7 +107,7 @@ def _refined(before: Tensor, after: Tensor, motion: Tensor) -> Tensor:
     return motion
 
 
-def _colour_change(old: Tensor, new: Tensor, inside: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+def _colour_change(old: Tensor, new: Tensor, inside: Tensor) -> tuple[Tensor, ...]:
     """From the blocks of two frames, [pairs, 3, blocks]. Those that something moved through are left out."""
 
     def median(values: Tensor) -> Tensor:
@@ -130,4 +131,10 @@ def _colour_change(old: Tensor, new: Tensor, inside: Tensor) -> tuple[Tensor, Te
     offset = mean(old) - gain * mean(new)
     unexplained = mean((new * (gain - 1) + offset - explained).square()).mean((1, 2)).sqrt()
     light = -mean(change) / (mean(old + new).mean(1, keepdim=True) + DARK)
-    return gain[..., 0], offset[..., 0], light[..., 0], unexplained
+    return (
+        gain[..., 0],
+        offset[..., 0],
+        light[..., 0],
+        unexplained,
+        median(change.abs().amax(1, keepdim=True)).flatten(),
+    )
