@@ -162,7 +162,7 @@ def test_a_blueprint_works_as_one_block(page, comfy, blueprint, tmp_path):
         pytest.skip("this ComfyUI does not load a pack's blueprints")
     command(page, "Comfy.NewBlankWorkflow")
     page.wait_for_function("app.graph.nodes.length == 0")
-    page.mouse.dblclick(800, 500)
+    command(page, "Workspace.SearchBox.Toggle")
     page.get_by_role("dialog").locator("input").first.fill(blueprint)
     page.get_by_role("dialog").get_by_text(blueprint, exact=True).first.click()
     page.mouse.click(800, 500)
