@@ -113,7 +113,8 @@ def test_different_versions_of_one_photo_are_not_blended():
     photo = pan(1)
     across = torch.linspace(-0.4, 0.4, 192)[:, None]
     edits = torch.cat([photo * (1 + across), photo * (1 - across)])
-    assert psnr(slice_curves(photo, fit_curves(photo.repeat(2, 1, 1, 1), edits).curves), edits) > 40
+    auto, separate = (fit_curves(photo.repeat(2, 1, 1, 1), edits, frames=mode).curves for mode in ("auto", "separate"))
+    assert auto.shots == 2 and torch.equal(auto.knots, separate.knots)
     versions, model = torch.cat([photo, torch.lerp(photo, photo.mean((1, 2)), 0.6)]), mct_nodes.load("retouch")
     assert psnr(model(versions), model(versions, frames="separate")) > 50
 
