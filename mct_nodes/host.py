@@ -39,7 +39,8 @@ class Standalone:
 
     def model(self, name: str) -> Model:
         """Ready to run, on the device that should run it."""
-        return self._model(self.model_path(name), fingerprint(self.model_path(name)))
+        path = self.model_path(name)
+        return self._model(path, fingerprint(path))
 
     def compute_device(self) -> torch.device | None:
         return None

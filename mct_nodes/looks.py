@@ -12,11 +12,10 @@ from .tensors import checked_image, to_float, unit
 MAX_FRAMES = 32
 
 
-def picked(image: Tensor, height: int, width: int) -> Tensor:
+def _picked(image: Tensor, count: int) -> Tensor:
     """Evenly spread pixels, as float RGB on the CPU. Averages would lack the picture's extreme colours."""
     rows, columns = (
-        torch.linspace(0, side - 1, min(count, side), device=image.device).round().long()
-        for side, count in zip(image.shape[1:3], (height, width), strict=True)
+        torch.linspace(0, side - 1, min(count, side), device=image.device).round().long() for side in image.shape[1:3]
     )
     return unit(to_float(image[:, rows[:, None], columns, :3])).cpu()
 
@@ -29,7 +28,7 @@ def graded_samples(curves: Curves, image: Tensor, count: int) -> tuple[Tensor, T
     side = round((count / len(chosen)) ** 0.5)
     colours, results = [], []
     for frame in chosen:
-        colours.append(picked(image[min(frame, len(image) - 1), None], side, side))
+        colours.append(_picked(image[min(frame, len(image) - 1), None], side))
         results.append(transform(colours[-1], curves[[min(frame, len(curves) - 1)]].to(colours[-1].device)))
     return torch.cat(colours).view(-1, 3), torch.cat(results).reshape(-1, 3)
 

@@ -6,15 +6,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from mct_nodes.downsampling import resize
-
 from .data import cut_maps, random_windows
+from .pictures import CHUNK
 from .scheme import Setting
 from .synthesis.dice import Dice
 from .synthesis.oddities import with_oddities
 from .teacher.regions import load_regions, with_regions
 
-CHUNK = 32
 VALIDATION_DRAWS = 512
 
 
@@ -42,7 +40,7 @@ class Pairs:
         if lesson.needs_regions:
             self.regions = load_regions(self.data, setting.folder, self.device)
         for indices in torch.arange(len(self.odds)).split(CHUNK):
-            photos = resize(self.data.pictures[indices][:, 0], self.size, self.size).movedim(-1, 1)
+            photos = self.data.whole(indices, self.size)[:, 0].movedim(-1, 1)
             self.odds[indices] = lesson.suitability(
                 photos if self.regions is None else with_regions(photos, self.regions[indices])
             )

@@ -12,7 +12,8 @@ from mct_nodes.colour import LUMA
 
 from .. import losses, realism
 from ..imagenet import mobilenet
-from ..pairs import CHUNK, Lesson
+from ..pairs import Lesson
+from ..pictures import CHUNK
 from ..rendering import render, softly_clamped
 from ..review import SHEET_EXAMPLES, Sheet, gap_closed
 from ..scheme import Setting
