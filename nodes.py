@@ -11,10 +11,10 @@ from .mct_nodes.curves import FRAME_MODES
 from .mct_nodes.downsampling import DEFAULT_SIZE, MAX_SIZE, MIN_SIZE, MULTIPLE
 from .mct_nodes.fitting import DEFAULT_LOCALITY
 from .mct_nodes.host import fingerprint, host
+from .mct_nodes.masks import selects_nothing
 from .mct_nodes.slicing import MAX_STRENGTH
 from .mct_nodes.slicing.parts import PARTS, WHOLE
 from .mct_nodes.style import DEFAULT_WEIGHT, Style
-from .mct_nodes.tensors import selects_nothing
 
 Schema = dict[str, dict[str, tuple[Any, dict[str, Any]]]]
 Output = tuple[Any, ...] | dict[str, Any]

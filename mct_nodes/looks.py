@@ -3,21 +3,13 @@
 import torch
 from torch import Tensor
 
-from .chunks import frame_count
+from .chunks import frame_count, items_for
 from .curves import Curves
 from .fitting.solve import OVERALL_SAMPLES, overall_curves
 from .slicing.portable import transform
-from .tensors import checked_image, to_float, unit
+from .tensors import CPU, checked_image, picked, to_float, unit
 
 MAX_FRAMES = 32
-
-
-def _picked(image: Tensor, count: int) -> Tensor:
-    """Evenly spread pixels, as float RGB on the CPU. Averages would lack the picture's extreme colours."""
-    rows, columns = (
-        torch.linspace(0, side - 1, min(count, side), device=image.device).round().long() for side in image.shape[1:3]
-    )
-    return unit(to_float(image[:, rows[:, None], columns, :3])).cpu()
 
 
 def graded_samples(curves: Curves, image: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -27,9 +19,10 @@ def graded_samples(curves: Curves, image: Tensor, count: int) -> tuple[Tensor, T
     chosen = torch.linspace(0, frames - 1, min(frames, MAX_FRAMES)).round().long().tolist()
     side = round((count / len(chosen)) ** 0.5)
     colours, results = [], []
-    for frame in chosen:
-        colours.append(_picked(image[min(frame, len(image) - 1), None], side))
-        results.append(transform(colours[-1], curves[[min(frame, len(curves) - 1)]].to(colours[-1].device)))
+    for frame in (slice(frame, frame + 1) for frame in chosen):
+        pixels = picked(image[items_for(frame, len(image))], min(side, image.shape[1]), min(side, image.shape[2]))
+        colours.append(unit(to_float(pixels[..., :3])).cpu())
+        results.append(transform(colours[-1], curves[items_for(frame, len(curves))].to(CPU)))
     return torch.cat(colours).view(-1, 3), torch.cat(results).reshape(-1, 3)
 
 

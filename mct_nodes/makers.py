@@ -13,10 +13,11 @@ from .errors import InputError
 from .files import find_pictures, pairing_name, read_photo
 from .fitting import DEFAULT_LOCALITY, check_locality, fit_curves
 from .jobs import Job
+from .masks import selects_nothing
 from .model import load
 from .storage import kind_of
 from .style import style_reference
-from .tensors import selects_nothing, to_float
+from .tensors import to_float
 from .weights import find_weights
 
 FIT = "fit"

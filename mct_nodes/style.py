@@ -10,7 +10,8 @@ from torch import Tensor
 from .chunks import Progress, frame_count, in_chunks, items_for
 from .downsampling import DEFAULT_SIZE, resize
 from .errors import InputError
-from .tensors import checked_image, checked_mask, fitted_mask, require_selection, to_float, unit
+from .masks import checked_mask, fitted_mask, require_selection
+from .tensors import checked_image, to_float, unit
 
 DEFAULT_WEIGHT = 0.5
 TINY = 1e-20
@@ -70,11 +71,11 @@ def style_reference(
 def visible_part(small: Tensor) -> Tensor:
     """Small float pictures as RGB and a weight, which is 0 where they are wholly transparent."""
     if small.shape[3] == 3:
-        return torch.cat([small, small.new_ones(()).expand_as(small[..., :1])], 3)
+        return F.pad(small, (0, 1), value=1)
     shown = (small[..., 3] > 0).float()
     inner = -F.max_pool2d(-shown, 3, 1, 1)  # an edge pixel is partly what lay under the transparency
     weights = torch.where(inner.amax((1, 2), keepdim=True) > 0, inner, shown)
-    return _painted_over(unit(small[..., :3]), weights[..., None])
+    return painted_over(unit(small[..., :3]), weights[..., None])
 
 
 def _reduced(picture: Tensor, mask: Tensor | None, invert_mask: bool) -> Tensor:
@@ -89,19 +90,18 @@ def _reduced(picture: Tensor, mask: Tensor | None, invert_mask: bool) -> Tensor:
 
 def _selection(picture: Tensor, mask: Tensor, invert_mask: bool) -> Tensor:
     """The box around what the mask selects. Not a trace of the rest gets into it."""
-    # A mask is averaged only down to sides of 2. Below that it is sampled, which could miss what it selects.
-    height, width = (max(side, 2) for side in picture.shape[1:3])
-    picture = picture.expand(1, height, width, -1)[0]
-    weights = unit(fitted_mask(mask[None].to(picture.device), height, width, invert_mask))[0]
-    rows, columns = (weights.amax(axis).nonzero()[:, 0].tolist() or [0] for axis in (1, 0))
-    box = slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
-    pixels = unit(to_float(picture[box]))
-    weights = weights[box][..., None] * (pixels[..., 3:] > 0).all(2, keepdim=True)
-    small = resize(torch.cat([pixels[..., :3] * weights, weights], 2)[None], DEFAULT_SIZE, DEFAULT_SIZE)
-    return _painted_over(small[..., :3] / small[..., 3:].clamp(min=TINY), small[..., 3:] / small.max().clamp(min=TINY))
+    weights = fitted_mask(mask[None].to(picture.device), picture.shape[1], picture.shape[2], invert_mask)
+    rows, columns = (weights[0].amax(axis).nan_to_num(1).relu().nonzero()[:, 0].tolist() or [0] for axis in (1, 0))
+    box = slice(None), slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
+    pixels, weights = picture[box], weights[box]
+    if pixels.shape[3] == 4:
+        weights = weights * (to_float(pixels[..., 3]) > 0)
+    colours = resize(pixels, DEFAULT_SIZE, DEFAULT_SIZE, weights=weights)[..., :3]
+    shares = resize(weights[..., None], DEFAULT_SIZE, DEFAULT_SIZE)
+    return painted_over(colours / shares.clamp(min=TINY), shares / shares.max().clamp(min=TINY))
 
 
-def _painted_over(colours: Tensor, weights: Tensor) -> Tensor:
+def painted_over(colours: Tensor, weights: Tensor) -> Tensor:
     """What has no weight gets the mean colour of the rest, so that the network cannot see it either."""
     mean = (colours * weights).sum((1, 2), keepdim=True) / weights.sum((1, 2), keepdim=True).clamp(min=TINY)
     return torch.cat([torch.where(weights > 0, colours, mean), weights], 3)

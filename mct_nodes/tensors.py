@@ -1,10 +1,9 @@
-"""Pictures and masks as ComfyUI lays them out."""
+"""Pictures as ComfyUI lays them out."""
 
 import math
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from .errors import InputError
@@ -25,42 +24,18 @@ def checked_image(image: Tensor) -> Tensor:
     return image.expand(-1, -1, -1, 3) if image.shape[3] == 1 else image
 
 
-def checked_mask(mask: Tensor) -> Tensor:
-    """The mask as [frames, height, width]."""
-    if mask.dim() not in (2, 3) or mask.numel() == 0:
-        raise InputError(f"A mask must be [height, width] or [frames, height, width], not {list(mask.shape)}.")
-    return mask[None] if mask.dim() == 2 else mask
+def lies_by_columns(image: Tensor) -> bool:
+    """As torch.rot90 leaves it. Its transpose can then be read in order."""
+    return min(image.shape[1:3]) > 1 and 0 < image.stride(1) < image.stride(2)
 
 
-def fitted_mask(mask: Tensor, height: int, width: int, invert: bool) -> Tensor:
-    """The mask in float32 at a picture's size."""
-    mask = to_float(mask)
-    if invert:  # before resizing, whose rounding would leave 1 - 1 a hair above 0
-        mask = 1 - mask
-    if mask.shape[1:] != (height, width):
-        shrinks = mask.shape[1] > height or mask.shape[2] > width
-        antialias = shrinks and mask.device.type != "mps" and min(height, width) > 1
-        mask = F.interpolate(unit(mask)[:, None], (height, width), mode="bilinear", antialias=antialias)[:, 0]
-    return mask
-
-
-def selects_nothing(mask: Tensor, invert: bool) -> bool:
-    def selects(frame: Tensor) -> bool:
-        strongest = frame.amin() if invert else frame.amax()
-        # One NaN hides the extreme. Only then is every value compared, which takes ten times as long.
-        values = frame if strongest.isnan() else strongest
-        return bool((values < 1 if invert else values > 0).any())
-
-    return not any(selects(to_float(frame)) for frame in checked_mask(mask))
-
-
-def require_selection(masks: Tensor, invert: bool, purpose: str) -> None:
-    for index, mask in enumerate(masks):
-        if selects_nothing(mask, invert):
-            where = f" in frame {index + 1}" if len(masks) > 1 else ""
-            raise InputError(
-                f"The {purpose} mask selects nothing{where}. Paint it, disconnect it, or switch invert_mask."
-            )
+def picked(image: Tensor, height: int, width: int) -> Tensor:
+    """Evenly spread pixels, corners included. Averages would lack the picture's extreme colours."""
+    rows, columns = (
+        torch.linspace(0, given - 1, wanted, device=image.device).round().long()
+        for given, wanted in zip(image.shape[1:3], (height, width), strict=True)
+    )
+    return image[:, rows[:, None], columns]
 
 
 def to_float(samples: Tensor) -> Tensor:
@@ -79,7 +54,7 @@ def unit(values: Tensor) -> Tensor:
 
 
 def ramp(values: Tensor, zero: float, one: float) -> Tensor:
-    return ((values - zero) / (one - zero)).clamp(0, 1)
+    return (values - zero).mul_(1 / (one - zero)).clamp_(0, 1)
 
 
 def allocate(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Tensor:

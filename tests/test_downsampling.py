@@ -25,7 +25,7 @@ def test_kernels_agree_with_torchs_area_resize(kernel, size, small, channels, dt
     image = from_float(torch.rand(2, *size, channels), dtype)
     image = image.transpose(1, 2) if transposed else image
     out = torch.empty(2, *small, channels)
-    kernel.run(image, out)
+    kernel.run(image, None, out)
     expected = F.interpolate(to_float(image).double().movedim(-1, 1), small, mode="area").movedim(1, -1)
     torch.testing.assert_close(out, expected.float(), atol=2e-5, rtol=0)
 
@@ -34,7 +34,7 @@ def test_kernels_agree_with_torchs_area_resize(kernel, size, small, channels, dt
 def test_values_are_clamped_before_they_are_averaged(kernel):
     image = torch.tensor([math.nan, math.inf, -5, 50]).view(1, 2, 2, 1).expand(1, 2, 2, 3)
     out = torch.empty(1, 1, 1, 3)
-    kernel.run(image, out)
+    kernel.run(image, None, out)
     assert out.flatten().tolist() == [0.5] * 3
 
 

@@ -152,7 +152,7 @@ WITNESS = """
 import os, sys, torch
 from training import state, train
 forward, run, losses = state.State.forward, train.train, []
-state.State.forward = lambda self, generator: losses.append(forward(self, generator)) or losses[-1]
+state.State.forward = lambda self, *given: losses.append(forward(self, *given)) or losses[-1]
 def witnessed(state, *rest):
     finished = run(state, *rest)
     weights = torch.cat([each.detach().flatten() for each in state.optimizer.param_groups[0]["params"]])

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,6 +17,7 @@ from tqdm import tqdm
 from mct_nodes import InputError
 
 from . import team
+from .ahead import drawn_ahead
 from .optimizer import Tuning
 from .state import State, Tally
 
@@ -36,6 +38,7 @@ class Schedule:
     seed: int
     precision: torch.dtype
     critics_first: bool  # new critics catch up before they get to change a trained network
+    drawing_share: float  # of the processor's threads, for making batches
 
     def progress(self, tally: Tally) -> float:
         return min(1, tally.step / self.steps if self.steps else tally.seconds / (60 * (self.minutes or 0)))
@@ -60,10 +63,15 @@ def train(state: State, schedule: Schedule, folder: Path) -> bool:
     bar = tqdm(total=1, initial=progress, bar_format=shape, disable=None if team.leads() else True)
     if progress == 1 and team.leads():  # resumed with a budget that is already spent, perhaps before any review
         _keep_if_best(state, folder)
-    with bar, _stop_requests() as stop:
+
+    def draw(step: int) -> tuple[Any, torch.Generator]:
+        generator = schedule.generator(step)
+        return state.scheme.draw(state.network, generator), generator
+
+    with bar, _stop_requests() as stop, drawn_ahead(draw, tally.step, schedule.drawing_share) as batches:
         while progress < 1 and not stopping:
             with torch.autocast(device.type, schedule.precision, enabled=schedule.precision != torch.float32):
-                loss = step_loss(schedule.generator(tally.step))
+                loss = step_loss(*next(batches))
             bad_steps = 0 if _learn(state, loss, schedule, scaler) else bad_steps + 1
             if bad_steps == MAX_BAD_STEPS:
                 raise InputError(
@@ -89,7 +97,7 @@ def train(state: State, schedule: Schedule, folder: Path) -> bool:
 
 def _learn(state: State, loss: Tensor, schedule: Schedule, scaler: torch.GradScaler) -> bool:
     """False, with the weights left alone, if the gradient is not finite."""
-    state.zero_grad()
+    state.optimizer.zero_grad()
     torch.autograd.backward(scaler.scale(loss))
     scaler.unscale_(state.optimizer)  # type: ignore[arg-type]
     scaler.update()

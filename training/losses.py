@@ -42,8 +42,8 @@ def glows(source: Tensor, result: Tensor) -> Tensor:
 
 def roughness(curves: Curves, bend_penalty: float, patch_penalty: float) -> Tensor:
     # What each cell does to greys stands for all nine of its curves.
-    greys = curves.knots.sum(3).clamp(-0.2, 1.2)
-    bends = greys.diff(n=2, dim=3).abs().mean()
+    greys = curves.knots.mT.sum(3).clamp(-0.2, 1.2)
+    bends = greys.diff(n=2).abs().mean()
     patches = greys.diff(dim=1).abs().mean() + greys.diff(dim=2).abs().mean()
     return bend_penalty * bends + patch_penalty * patches
 

@@ -43,6 +43,10 @@ class Optimizer:
         adam = torch.optim.AdamW if tuning.muon else torch.optim.Adam
         self._adam = adam(others, betas=tuning.betas, weight_decay=tuning.weight_decay, fused=True)
 
+    def zero_grad(self) -> None:
+        for parameter in self.param_groups[0]["params"]:
+            parameter.grad = None
+
     @torch.no_grad()
     def step(self, rate: float) -> bool:
         """False, with the weights left alone, if the gradient is not finite."""

@@ -59,7 +59,7 @@ class Pairs:
             source, target = (
                 side.movedim(1, -1) for side in with_oddities(*self.lesson.synthesise(photos, dice), dice)
             )
-        return source.contiguous().to(self.device), target.to(self.device)
+        return source.to(self.device), target.to(self.device)
 
     def held_out(self) -> Iterator[tuple[Tensor, Tensor]]:
         """The same at every call."""

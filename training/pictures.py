@@ -4,6 +4,7 @@ import math
 import os
 import shutil
 import tempfile
+import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -52,7 +53,7 @@ class Pictures:
         scratch.mkdir(parents=True, exist_ok=True)
         self._file = tempfile.TemporaryFile(dir=scratch)  # noqa: SIM115
         self._room = DISK_SHARE * shutil.disk_usage(scratch).free / team.size()
-        self._readers = ThreadPoolExecutor(READERS)
+        self._readers, self._turn = ThreadPoolExecutor(READERS), threading.Lock()
 
     def __len__(self) -> int:
         return len(self.examples)
@@ -70,6 +71,10 @@ class Pictures:
 
     def read(self, indices: list[int]) -> list[Tensor | None]:
         """None for an example that cannot be used. It is named once."""
+        with self._turn:  # a review reads while the next batch is drawn, and the file has one position
+            return self._read(indices)
+
+    def _read(self, indices: list[int]) -> list[Tensor | None]:
         unread = list(dict.fromkeys(index for index in indices if self._places[index] == UNREAD))
         fresh = {}
         for index, small in zip(unread, self._readers.map(self._decode, unread), strict=True):

@@ -32,7 +32,7 @@ def blotches(source: Tensor, curves: Curves) -> Tensor:
     for axis in (1, 2):
         inner = table.shape[axis] - 2
         steps = table.narrow(axis, 2, inner) - table.narrow(axis, 0, inner)
-        change = (look_up.narrow(axis, 1, inner) @ steps)[..., 0, :]
+        change = (look_up.narrow(axis, 1, inner) * steps.mT).sum(-1)
         weight = 0.25 + (-busy.narrow(axis, 1, inner) / 0.02).exp()
         total = total + (change.square().mean(3).add(0.02**2).sqrt().sub(0.02) * weight).mean()
     return total

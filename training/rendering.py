@@ -44,7 +44,8 @@ def render(
     if network.settings.get("form") == BASE:
         assert outputs.base is not None
         return Rendering(outputs.base, None, outputs.curves)
-    main = transform(pictures.clamp(0, 1), unaligned(outputs.curves, shift, generator))
+    with torch.autocast(pictures.device.type, enabled=False):  # 16 bits would band the result
+        main = transform(pictures.float().clamp(0, 1), unaligned(outputs.curves, shift, generator))
     return Rendering(main, outputs.base, outputs.curves)
 
 

@@ -31,8 +31,13 @@ class Scheme(nn.Module):
         super().__init__()
         self.setting = setting
 
-    def loss(self, network: Any, generator: torch.Generator) -> Tensor:
-        """All its chance comes from `generator`, which is what makes resuming exact."""
+    def draw(self, network: Any, generator: torch.Generator) -> Any:
+        """A step's batch. It is made on another thread during the step before, so nothing learned may have a say."""
+        setting = self.setting
+        return setting.data.draw(setting.batch_size, setting.size, generator).to(setting.device)
+
+    def loss(self, network: Any, batch: Any, generator: torch.Generator) -> Tensor:
+        """All chance, here and in `draw`, comes from `generator`, which is what makes resuming exact."""
         raise NotImplementedError
 
     def examples(self, network: Any) -> Iterator[tuple[Tensor, ...]]:

@@ -36,9 +36,9 @@ class State(nn.Module):
         self.optimizer = Optimizer([*network.named_parameters(), *scheme.named_parameters("scheme")], tuning)
         self.tally = Tally()
 
-    def forward(self, generator: torch.Generator) -> Tensor:
+    def forward(self, batch: Any, generator: torch.Generator) -> Tensor:
         """One step's loss. DistributedDataParallel must see the whole step as one call."""
-        return self.scheme.loss(self.network, generator)
+        return self.scheme.loss(self.network, batch, generator)
 
     @torch.no_grad()
     def update_average(self) -> None:

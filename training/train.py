@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from mct_nodes import InputError
 from mct_nodes.backbones import BACKBONES, STYLE_BACKBONES, Backbone, PaperBackbone
+from mct_nodes.backbones.lite import Lite
 from mct_nodes.backbones.paper.network import BASE, FORMS
 from mct_nodes.backbones.paper.vgg import THIRD_STAGE
 from mct_nodes.weights import save_weights
@@ -136,7 +137,10 @@ def _prepare(arguments: argparse.Namespace, device: torch.device, folder: Path) 
         "data": {"name": arguments.data_name, "terms": arguments.data_terms, "examples": examples, "pairs": pairs},
         "training": settings | {"learning_rate": tuning.learning_rate, "processes": team.size()},
     }
-    return state, Schedule(arguments.steps, minutes, tuning, arguments.seed, precision, critics_first), description
+    # Lite learns from a batch in about the time it takes to make one. The other networks take far longer.
+    drawing_share = 1 if device.type != "cpu" else 0.5 if isinstance(network, Lite) else 0
+    schedule = Schedule(arguments.steps, minutes, tuning, arguments.seed, precision, critics_first, drawing_share)
+    return state, schedule, description
 
 
 def _layout(arguments: argparse.Namespace, folder: Path) -> Layout:

@@ -1,10 +1,16 @@
 from typing import Any, ClassVar
 
-from torch import nn
+from torch import Tensor, nn
 
+from ..curves import Curves
 from ..errors import InputError
 
 MAX_SIZE = 1024
+
+
+def constant(values: Tensor) -> Tensor:
+    """As a module's attribute, it follows the module to its device but stays out of its file."""
+    return nn.Buffer(values, persistent=False)
 
 
 class Backbone(nn.Module):
@@ -29,6 +35,15 @@ class Backbone(nn.Module):
     def picture_size(self) -> int:
         """The side of the pictures that its curves are applied to in training."""
         return self.size
+
+    def observe(self, image: Tensor) -> Any:
+        """The part of the work that nothing learned has a say in, which training does ahead of time."""
+        return image
+
+    def decide(self, observed: Any) -> Curves:
+        """The rest of it."""
+        curves: Curves = self(observed)
+        return curves
 
 
 class StyleBackbone(Backbone):

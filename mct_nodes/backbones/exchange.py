@@ -1,7 +1,6 @@
 """The layers with which the lite networks pass knowledge between their cells and the scene as a whole."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .mobilenet import conv
@@ -14,7 +13,7 @@ def perceptron(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
 
 
 def normalised(features: Tensor) -> Tensor:
-    return F.layer_norm(features, features.shape[-1:])
+    return torch.layer_norm(features, features.shape[-1:])
 
 
 class Exchange(nn.Module):

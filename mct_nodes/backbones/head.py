@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from ..colour import LUMA
 from ..curves import Curves
 from ..errors import InputError
+from .base import constant
 
 SHARED_WAVES, CHANNEL_WAVES = 8, 3
 # Colour terms move slowly, so that the head finds brightness and contrast first and tints only on good evidence.
@@ -33,11 +34,19 @@ class ToneHead(nn.Module):
             raise InputError(f"A curve needs from 2 to {MAX_KNOTS} knots, not {knots}.")
         if not isinstance(free_waves, int) or not 0 <= free_waves <= SHARED_WAVES:
             raise InputError(f"A curve can have up to {SHARED_WAVES} free waves, not {free_waves}.")
-        self.knots, self.sizes = knots, (*self.SIZES, 9 * free_waves)
+        self.sizes = (*self.SIZES, 9 * free_waves)
         self.from_cell = nn.Linear(cell_features, sum(self.sizes), bias=False)
         self.from_scene = nn.Linear(scene_features, sum(self.sizes) + 3)
         for parameter in self.parameters():
             nn.init.zeros_(parameter)
+
+        steps, orders = torch.arange(knots - 1), torch.arange(SHARED_WAVES)[:, None]
+        # The powers give the shadows more of the waves.
+        waves = torch.cos(math.pi * orders * ((steps + 0.5) / len(steps)) ** 0.7) / (1 + orders / 2)
+        # Each bend starts at zero, so that black stays where the tone curves put it.
+        bends = torch.sin(math.pi * (orders + 1) / 2 * torch.linspace(0, 1, knots) ** 0.8) / (4 + 4 * orders)
+        self.steps, self.waves, self.bends = constant(steps), constant(waves), constant(bends[:free_waves])
+        self.identity, self.without_grey = constant(torch.eye(3)), constant(torch.eye(3) - torch.tensor(LUMA)[:, None])
 
     def forward(self, cells: Tensor, scene: Tensor, evidence: Tensor) -> Curves:
         """From features [frames, rows, columns, channels] and [frames, channels].
@@ -48,10 +57,7 @@ class ToneHead(nn.Module):
         terms = (self.from_cell(cells) / 4 + overall[..., 3:]) * evidence
         contrast, channel_contrast, lift, channel_lift, saturation, crosstalk, free = terms.split(self.sizes, -1)
 
-        steps = torch.arange(self.knots - 1, device=cells.device)
-        orders = torch.arange(SHARED_WAVES, device=cells.device)[:, None]
-        # The power gives the shadows more of the waves.
-        waves = torch.cos(math.pi * orders * ((steps + 0.5) / len(steps)) ** 0.7) / (1 + orders / 2)
+        steps, waves = self.steps, self.waves
         log_slopes = (contrast @ waves)[..., None, :]
         log_slopes = log_slopes + COLOUR_PACE * channel_contrast.unflatten(-1, (3, -1)) @ waves[:CHANNEL_WAVES]
         rises = log_slopes.clamp(max=MAX_LOG_SLOPE).exp() / len(steps)
@@ -61,14 +67,10 @@ class ToneHead(nn.Module):
         black = pivot + (lift + COLOUR_PACE * channel_lift) / 4 - (rises * below_pivot).sum(-1)
         tones = F.pad(rises.cumsum(-1), (1, 0)) + black[..., None]
 
-        identity = torch.eye(3, device=cells.device)
         crosstalk = COLOUR_PACE * crosstalk.unflatten(-1, (3, 3))
-        mix = identity + saturation[..., None] * (identity - cells.new_tensor(LUMA)[:, None])
+        mix = torch.addcmul(self.identity, saturation[..., None], self.without_grey)
         mix = mix + crosstalk - crosstalk.mean(-2, keepdim=True)
-        knots = tones[..., None] * mix[..., None, :]
-        if count := free.shape[-1] // 9:
-            # Each starts at zero, so that black stays where the tone curves put it.
-            levels = torch.linspace(0, 1, self.knots, device=cells.device) ** 0.8
-            bends = torch.sin(math.pi * (orders[:count] + 1) / 2 * levels) / (4 + 4 * orders[:count])
-            knots = knots + bends.T @ free.unflatten(-1, (3, count, 3))
-        return Curves(knots)
+        knots = tones[..., None, :] * mix[..., None]  # with the knots innermost, where they vectorise
+        if len(self.bends):
+            knots = knots + free.unflatten(-1, (3, -1, 3)).mT @ self.bends
+        return Curves(knots.mT)

@@ -32,18 +32,23 @@ class Lite(Backbone):
         self.head = ToneHead(FINE, SCENE, knots, free_waves)
 
     def forward(self, image: Tensor) -> Curves:
-        planes = image.movedim(-1, 1)
-        cell_statistics, scene_statistics = statistics.measure(planes)
-        fine_objects, coarse_objects = map(_on_grid, self.encoder(statistics.at_one_contrast(image)))
+        return self.decide(self.observe(image))
 
-        scene = self.read_scene(scene_statistics)
-        fine = self.read_fine(torch.cat([cell_statistics, fine_objects], -1))
+    def observe(self, image: Tensor) -> tuple[Tensor, ...]:
+        cell_statistics, scene_statistics = statistics.measure(image.movedim(-1, 1))
+        fine_objects, coarse_objects = map(_on_grid, self.encoder(statistics.at_one_contrast(image)))
+        cells = torch.cat([cell_statistics, fine_objects], -1)
+        return scene_statistics, cells, coarse_objects, statistics.variety(image)
+
+    def decide(self, observed: tuple[Tensor, ...]) -> Curves:
+        scene_statistics, cells, coarse_objects, variety = observed
+        scene, fine = self.read_scene(scene_statistics), self.read_fine(cells)
         coarse = self.shrink(fine.movedim(-1, 1)).movedim(1, -1) + self.read_coarse(coarse_objects)
         for exchange in self.coarse_exchanges:
             coarse, scene = exchange(coarse, scene)
         grown = F.interpolate(self.grow(coarse).movedim(-1, 1), fine.shape[1:3], mode="bilinear", align_corners=True)
         fine, scene = self.fine_exchange(fine + grown.movedim(1, -1), scene)
-        curves: Curves = self.head(normalised(fine), normalised(scene), statistics.variety(image))
+        curves: Curves = self.head(normalised(fine), normalised(scene), variety)
         return curves
 
 

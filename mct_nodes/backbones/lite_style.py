@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ..curves import Curves
 from . import matching, reading, statistics
-from .base import StyleBackbone
+from .base import StyleBackbone, constant
 from .exchange import SCENE, Exchange, normalised, perceptron
 from .mobilenet import MobileNet
 from .reading import CELLS, LEVELS, LIGHT, Reading
@@ -53,20 +53,22 @@ class LiteStyle(StyleBackbone):
         )
         for parameter in self.head.parameters():
             nn.init.zeros_(parameter)
-        self.windows: Tensor
-        self.register_buffer("windows", _windows(), persistent=False)
+        self.windows = constant(_windows())
 
     def forward(self, image: Tensor, reference: Tensor) -> Curves:
-        return self.compare(image, *self.read(image, reference))[0]
+        return self.compare(image, *self.read(self.observe(torch.cat([image, reference])), len(image)))[0]
 
-    def read(self, image: Tensor, reference: Tensor) -> tuple[Reading, Reading]:
-        """Of both at once, which halves the number of operations."""
-        pictures = torch.cat([image, reference])
-        samples = reading.samples(pictures)
+    def observe(self, image: Tensor) -> tuple[Tensor, ...]:
+        """Of the pictures followed by their references: both at once halves the number of operations."""
+        samples = reading.samples(image)
         colours, weights = samples[..., :3], samples[..., 3] + 1e-9
         moments = matching.moments(colours, weights)
-        light = reading.light(moments)
-        cells = self.read_cell(torch.cat([self._objects(pictures[..., :3].contiguous()), light], -1))
+        return colours, weights, moments, reading.light(moments), self._objects(image[..., :3].contiguous())
+
+    def read(self, observed: tuple[Tensor, ...], count: int) -> tuple[Reading, Reading]:
+        """The first `count` are the pictures."""
+        colours, weights, moments, light, objects = observed
+        cells = self.read_cell(torch.cat([objects, light], -1))
         scene = self.read_scene(torch.cat(torch.std_mean(light, 1), 1))
         cells, scene = self.reading_exchange(cells.unflatten(1, (CELLS, CELLS)), scene)
         cells = normalised(cells.flatten(1, 2))
@@ -74,7 +76,6 @@ class LiteStyle(StyleBackbone):
         keys = self.key(torch.cat([cells, light], -1)).unflatten(2, (MATCHES, KEY)).transpose(1, 2)
         keys = torch.cat([subjects[:, None] * self.subject_scales.exp()[:, None, None], keys / 2], -1)
         both = colours, weights, F.normalize(weights.sum(2), 1), moments, cells, normalised(scene), subjects, keys
-        count = len(image)
         wanted = (part[count:].expand(count, *part.shape[1:]) for part in both)
         return Reading(*(part[:count] for part in both)), Reading(*wanted)
 

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..colour import to_rgb, to_ycc
+from .statistics import rising_order
 
 FEATURES, CHANGE_TERMS = 5, 7
 TONE_FLOOR, COLOUR_FLOOR = 0.03, 0.003  # spreads below these are noise, and are not stretched
@@ -19,8 +20,8 @@ MAX_GAIN, MIN_TONE_GAIN = 2.0, 0.25
 
 def quantiles(values: Tensor, weights: Tensor, count: int) -> Tensor:
     """The means of `count` equal shares of the weight, from the lowest values to the highest: [frames, count]."""
-    values, order = values.sort()
-    weights = weights.gather(1, order) / weights.sum(1, keepdim=True)
+    order = rising_order(values)
+    values, weights = values.gather(1, order), weights.gather(1, order) / weights.sum(1, keepdim=True)
     shares, sums = weights.cumsum(1), (weights * values).cumsum(1)
     edges = torch.linspace(0, 1, count + 1, device=values.device).repeat(len(values), 1)
     at = torch.searchsorted(shares.detach(), edges).clamp(max=values.shape[1] - 1)
@@ -56,7 +57,7 @@ def tone_curve(given: Tensor, wanted: Tensor, knots: int, stiffness: Tensor) -> 
 
 def features(colours: Tensor) -> Tensor:
     """Each is a sum over the three channels, so any linear map of them is a set of curves."""
-    mid_tone = (colours * (1 - colours)).mean(-1, keepdim=True)
+    mid_tone = (colours * (1 - colours)) @ colours.new_full((3, 1), 1 / 3)  # quicker than a mean of three
     return torch.cat([torch.ones_like(mid_tone), to_ycc(colours), mid_tone], -1)
 
 
@@ -120,4 +121,4 @@ def as_knots(tones: Tensor, maps: Tensor, colourfulness: Tensor) -> Tensor:
     """The knots for a tone curve [frames, knots], then maps [frames, rows, columns, 5, 3], then a gain on colour."""
     maps = maps + torch.eye(5, device=tones.device)[:, 1:4]
     maps = to_rgb(maps * F.pad(colourfulness.expand(-1, 2), (1, 0), value=1)[:, None, None, None])
-    return torch.unflatten(features_of_knots(tones)[:, None, None] @ maps, 3, (3, -1))
+    return torch.einsum("bkf,brcfo->brcko", features_of_knots(tones), maps).unflatten(3, (3, -1))

@@ -1,14 +1,21 @@
 """The first stages of MobileNetV4-Conv-Small (Qin et al. 2024), with batch norm folded into the convolutions."""
 
-from typing import Literal
-
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 
+class Pointwise(nn.Conv2d):
+    """A 1 x 1 convolution as a matrix product, which on a small picture takes a fraction of the time to set up."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.linear(input.permute(0, 2, 3, 1), self.weight.flatten(1), self.bias).permute(0, 3, 1, 2)
+
+
 def conv(inputs: int, outputs: int, kernel: int = 1, stride: int = 1, groups: int = 1) -> nn.Conv2d:
+    if kernel == 1:
+        return Pointwise(inputs, outputs, 1)
     # Zero padding would give the borders of a flat picture other curves than its middle.
-    padding_mode: Literal["replicate", "zeros"] = "replicate" if kernel > 1 else "zeros"
-    return nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, padding_mode=padding_mode)
+    return nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, padding_mode="replicate")
 
 
 class Bottleneck(nn.Sequential):

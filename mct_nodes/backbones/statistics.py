@@ -1,5 +1,6 @@
 """Measurements of light and colour, which an encoder trained to name objects has learned to ignore."""
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -13,33 +14,29 @@ FLAT = 0.5 / 255
 
 def measure(image: Tensor) -> tuple[Tensor, Tensor]:
     """For [frames, 3, height, width]: features of every eighth pixel's surroundings, and of the whole picture."""
-    mean = _cell_mean(image)
-    darkest = -F.max_pool2d(-image, CELL, padding=CELL // 2)
-    brightest = F.max_pool2d(image, CELL, padding=CELL // 2)
-    grey = (image[:, :1] + image[:, 1:2] + image[:, 2:]) / 3
+    image = image.contiguous()
+    grey = image.mean(1, keepdim=True)
     edges = F.pad(grey.diff(dim=2).abs(), (0, 0, 0, 1), "replicate")
     edges = edges + F.pad(grey.diff(dim=3).abs(), (0, 1, 0, 0), "replicate")
+    mean, (darkest, brightest) = _cell_mean(image), _cell_extremes(image)
     colours = torch.cat([darkest, mean, brightest], 1)
-    contrast = torch.cat([_cell_mean(edges), (brightest - darkest).mean(1, keepdim=True)], 1)
     chroma = mean.amax(1, keepdim=True) - mean.amin(1, keepdim=True)
-    small = torch.cat([contrast, chroma], 1)
+    small = torch.cat([_cell_mean(edges), (brightest - darkest).mean(1, keepdim=True), chroma], 1)
 
     black = darkest.amin((1, 2, 3), keepdim=True)
     span = brightest.amax((1, 2, 3), keepdim=True) - black + 0.05
     cells = [
-        _opponent(colours * 3 - 1.5),
-        _opponent((colours + 0.03).log() + 1),
-        _opponent((colours - black) / span * 3 - 1.5),
+        _opponent(colours * 3 - 1.5, (colours + 0.03).log() + 1, (colours - black) / span * 3 - 1.5),
         (small + 0.01).log() + 3,
     ]
 
-    ranked = torch.cat([colours, small], 1).flatten(2).sort().values
-    quantiles = ranked[..., [round(level * (ranked.shape[2] - 1)) for level in LEVELS], None]
+    ranked = torch.cat([colours, small], 1).flatten(2)
+    order = rising_order(ranked)[..., [round(level * (ranked.shape[2] - 1)) for level in LEVELS]]
+    of_colours, of_small = ranked.gather(2, order)[..., None].split([9, 3], 1)
     scene = [
-        _opponent(quantiles[:, :9] * 3 - 1.5),
-        _opponent((quantiles[:, :9] + 0.02).log() + 1),
-        (quantiles[:, 9:] + 0.01).log() + 3,
-        quantiles[:, 9:] * 4 - 1,
+        _opponent(of_colours * 3 - 1.5, (of_colours + 0.02).log() + 1),
+        (of_small + 0.01).log() + 3,
+        of_small * 4 - 1,
     ]
     return torch.cat(cells, 1).movedim(1, -1), torch.cat(scene, 1).flatten(1)
 
@@ -48,7 +45,7 @@ def at_one_contrast(image: Tensor) -> Tensor:
     """[frames, height, width, 3] as planes for the encoder, which then sees as well in fog or darkness."""
     centred = image - image.mean((1, 2, 3), keepdim=True)
     spread = (centred.square().mean((1, 2, 3), keepdim=True) + 1e-3).sqrt()
-    return (centred / spread).movedim(-1, 1)
+    return (centred / spread).contiguous().movedim(-1, 1)  # the encoder is quickest with the channels innermost
 
 
 def variety(image: Tensor) -> Tensor:
@@ -62,7 +59,19 @@ def _cell_mean(image: Tensor) -> Tensor:
     return F.avg_pool2d(image, CELL, padding=CELL // 2, count_include_pad=False)
 
 
-def _opponent(colours: Tensor) -> Tensor:
+def _cell_extremes(image: Tensor) -> tuple[Tensor, Tensor]:
+    """Down the rows first, which vectorises: several times quicker than max_pool2d."""
+    rows = F.pad(image, (CELL // 2,) * 4, "replicate").unflatten(2, (-1, CELL))
+    darkest, brightest = (pick(pick(rows, 3).unflatten(3, (-1, CELL)), 4) for pick in (torch.amin, torch.amax))
+    return darkest, brightest
+
+
+def rising_order(values: Tensor) -> Tensor:
+    """argsort along the last axis. numpy's is vectorised, and several times as quick."""
+    return torch.from_numpy(np.argsort(values.detach().numpy())) if values.is_cpu else values.argsort()
+
+
+def _opponent(*colours: Tensor) -> Tensor:
     """Each RGB triple as grey and two magnified colour differences."""
-    red, green, blue = colours.unflatten(1, (-1, 3)).unbind(2)
+    red, green, blue = torch.cat(colours, 1).unflatten(1, (-1, 3)).unbind(2)
     return torch.stack([(red + green + blue) / 3, 2 * (red - blue), 2 * (2 * green - red - blue)], 2).flatten(1, 2)

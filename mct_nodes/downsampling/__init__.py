@@ -8,7 +8,7 @@ from torch import Tensor
 from ..chunks import Progress, in_chunks
 from ..errors import InputError
 from ..fast_kernels import FastKernel
-from ..tensors import allocate, checked_image
+from ..tensors import allocate, checked_image, lies_by_columns
 from . import portable
 
 DEFAULT_SIZE = 256
@@ -33,14 +33,24 @@ def downsample(
     return resize(image, height, width, progress)
 
 
-def resize(image: Tensor, height: int, width: int, progress: Progress | None = None) -> Tensor:
-    """Area averages of the image's values, which are first clamped to 0..1 as the slice clamps them."""
+def resize(
+    image: Tensor, height: int, width: int, progress: Progress | None = None, weights: Tensor | None = None
+) -> Tensor:
+    """Area averages of the image's values, which are first clamped to 0..1 as the slice clamps them.
+
+    With `weights`, float32 [frames, height, width] like the image, each pixel is first multiplied by its weight.
+    Only the colour channels of that result have a meaning.
+    """
+    if lies_by_columns(image):
+        turned = None if weights is None else weights.mT
+        return resize(image.transpose(1, 2), width, height, progress, turned).transpose(1, 2).contiguous()
     out = allocate((len(image), height, width, image.shape[3]), torch.float32, image.device)
     fast = None if image.requires_grad and torch.is_grad_enabled() else FAST_KERNELS.get(image.device.type)
 
     def resize_chunk(chunk: slice) -> None:
-        if fast is None or not fast.run(image[chunk], out[chunk]):
-            portable.run(image[chunk], out[chunk])
+        job = image[chunk], None if weights is None else weights[chunk], out[chunk]
+        if fast is None or not fast.run(*job):
+            portable.run(*job)
 
     in_chunks(resize_chunk, len(image), image[0].numel() + out[0].numel(), progress)
     return out

@@ -10,8 +10,9 @@ from torch import Tensor
 from ..chunks import CHUNK_VALUES, Progress, frame_count, in_chunks, items_for
 from ..curves import Curves, check_frame_mode
 from ..errors import InputError
+from ..masks import checked_mask, require_selection
 from ..steadying import steadied
-from ..tensors import allocate, checked_image, checked_mask, require_selection
+from ..tensors import allocate, checked_image
 from . import frame
 from .pair import prepare
 

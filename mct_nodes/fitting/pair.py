@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from ..downsampling import resize
-from ..tensors import checked_image, fitted_mask, to_float, unit
+from ..masks import fitted_mask
+from ..tensors import picked, to_float, unit
 from . import align
 from .focus import equally_sharp
 from .planes import Size, blurred, mean, scaled, size_of, within
@@ -63,8 +64,7 @@ def _grain(pair: Pair) -> float:
 
 
 def _picked(picture: Tensor, size: Size) -> Tensor:
-    rows, columns = (torch.linspace(0, picture.shape[1 + axis] - 1, size[axis]).round().long() for axis in (0, 1))
-    return unit(to_float(picture[0, rows[:, None], columns, :3].cpu())).movedim(-1, 0).contiguous()
+    return unit(to_float(picked(picture, *size)[0, ..., :3].cpu())).movedim(-1, 0).contiguous()
 
 
 def _reduced(picture: Tensor, pixels: float) -> Tensor:
@@ -79,5 +79,5 @@ def _reduced(picture: Tensor, pixels: float) -> Tensor:
 def _planes(image: Tensor, size: Size) -> Tensor:
     # Area averages do most of the way quickly, but their whole-pixel windows would jitter at the last.
     height, width = (min(given, 3 * wanted) for given, wanted in zip(image.shape[1:3], size, strict=True))
-    reduced = resize(checked_image(image), height, width).cpu()[0, ..., : image.shape[3]]
+    reduced = resize(image, height, width).cpu()[0]
     return scaled(reduced.movedim(-1, 0), size).contiguous()

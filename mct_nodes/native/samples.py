@@ -13,10 +13,11 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .compiling import helper, kernel
+from .compiling import helper, inlined
 
 Array = NDArray[Any]
 ZERO, ONE = np.float32(0), np.float32(1)
+NOTHING = np.empty(0, np.float32)
 _FLOAT = ir.FloatType()
 
 
@@ -87,18 +88,45 @@ def unit(value: np.float32) -> Any:
     return clamp(value, ZERO, ONE)
 
 
-def flat_rows(band: Array) -> Array:
-    """[rows, width, channels] as contiguous [rows, width * channels], copied only if it has to be."""
-    if not band.flags.c_contiguous:
-        band, scattered = np.empty(band.shape, band.dtype), band
-        _gather(scattered, band)
-    return band.reshape(len(band), -1)
+def as_strided(image: Tensor) -> tuple[Array, tuple[int, ...]]:
+    """The memory that [frames, height, width, channels] spans, and the strides: one numba type for every layout."""
+    span = 1 + sum((length - 1) * stride for length, stride in zip(image.shape, image.stride(), strict=True))
+    return as_array(image.detach().as_strided((span,), (1,))), image.stride()
 
 
-@kernel
-def _gather(source: Array, out: Array) -> None:
-    # numpy's copy is several times slower on planar pictures, where its inner loop is three samples long.
-    for y in range(out.shape[0]):
-        for channel in range(out.shape[2]):
-            for x in range(out.shape[1]):
-                out[y, x, channel] = source[y, x, channel]
+@inlined
+def read_row(image: tuple[Array, tuple[int, ...]], frame: int, y: int, channels: int, spare: Array) -> Array:
+    """The row's samples side by side. They are copied into `spare`, which is as long, only if they lie apart."""
+    memory, (frame_stride, row_stride, pixel_stride, channel_stride) = image
+    red = memory[frame * frame_stride + y * row_stride :]
+    if pixel_stride == channels and channel_stride == 1:
+        return red[: len(spare)]
+    planes = red, red[channel_stride:], red[2 * channel_stride :]
+    # Constant strides let the usual cases vectorise.
+    if channels == 3 and pixel_stride == 1:
+        _interleave(planes, 1, spare)
+    elif channels == 3 and pixel_stride == 4:
+        _interleave(planes, 4, spare)
+    else:
+        for channel in range(channels):
+            for x in range(len(spare) // channels):
+                spare[np.uintp(x * channels + channel)] = red[np.uintp(x * pixel_stride + channel * channel_stride)]
+    return spare
+
+
+@helper
+def _interleave(planes: tuple[Array, ...], step: int, spare: Array) -> None:
+    for x in range(len(spare) // 3):
+        spare[3 * x], spare[3 * x + 1], spare[3 * x + 2] = planes[0][step * x], planes[1][step * x], planes[2][step * x]
+
+
+@helper
+def weigh(mask: Array, strength: np.float32, channels: int, amounts: Array) -> None:
+    """The mask's value for each sample, times the strength. Alpha gets 0."""
+    if channels == 3:  # a constant stride lets each loop vectorise
+        for x in range(len(mask)):
+            amounts[3 * x] = amounts[3 * x + 1] = amounts[3 * x + 2] = strength * unit(mask[x])
+    else:
+        for x in range(len(mask)):
+            amounts[4 * x] = amounts[4 * x + 1] = amounts[4 * x + 2] = strength * unit(mask[x])
+            amounts[4 * x + 3] = ZERO

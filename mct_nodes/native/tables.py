@@ -5,23 +5,13 @@ next to nothing to make. `slopes` takes longer to make and less to use, so it pa
 Each knot there has two vectors, its RGB and their slope along the curve, each followed by its slope along x.
 """
 
+from typing import Any
+
 import numpy as np
 
 from .compiling import helper
-from .samples import ONE, Array
-from .vectors import (
-    add,
-    join_halves,
-    load,
-    multiply,
-    multiply_add,
-    prefetch,
-    spread,
-    store,
-    store_folded_at_3,
-    store_folded_at_4,
-    subtract,
-)
+from .samples import Array
+from .vectors import add, load, multiply, multiply_add, prefetch, shuffling, spread, store, subtract
 
 FLOATS_PER_KNOT, FLOATS_PER_SLOPE = 3, 16
 SLACK = 16  # loads and stores run past the values they need
@@ -29,6 +19,11 @@ SLACK = 16  # loads and stores run past the values they need
 # One load takes the RGB of two neighbouring knots. START + share * STEP weighs them.
 START = np.array([1, 1, 1, 0, 0, 0, 0, 0], np.float32)
 STEP = np.array([-1, -1, -1, 1, 1, 1, 0, 0], np.float32)
+
+_low_halves, _high_halves = shuffling(0, 1, 2, 3, 8, 9, 10, 11), shuffling(4, 5, 6, 7, 12, 13, 14, 15)
+_second_rgb = shuffling(3, 4, 5, 6, 3, 4, 5, 6)
+_first_two_lanes = shuffling(0, 0, 0, 0, 1, 1, 1, 1)
+_without_padding = shuffling(0, 1, 2, 4, 5, 6, 7, 7)
 
 
 @helper
@@ -39,10 +34,10 @@ def blend_rows(upper: Array, lower: Array, share: np.float32, knots: Array) -> N
 
 @helper
 def make_slopes(knots: Array, count: int, next_cell: int, slopes: Array) -> None:
-    entry = join_halves(load(knots, 0), subtract(load(knots, next_cell), load(knots, 0)))
+    entry = _low_halves(load(knots, 0), subtract(load(knots, next_cell), load(knots, 0)))
     for i in range(count):
         at = FLOATS_PER_KNOT * (i + 1)
-        following = join_halves(load(knots, at), subtract(load(knots, at + next_cell), load(knots, at)))
+        following = _low_halves(load(knots, at), subtract(load(knots, at + next_cell), load(knots, at)))
         store(slopes, FLOATS_PER_SLOPE * i, entry)
         store(slopes, FLOATS_PER_SLOPE * i + 8, subtract(following, entry))
         entry = following
@@ -55,27 +50,51 @@ def look_up_knots(knots: Array, next_cell: int, channels: int, block: tuple[Arra
     for x in range(len(across)):
         i = x * channels
         _fetch_ahead(samples, result, i)
-        weights, place = multiply_add(spread(shares, i), step, start), places[np.uintp(i)]
+        weights, place = multiply_add(spread(shares[np.uintp(i)]), step, start), places[np.uintp(i)]
         here, beside = multiply(load(knots, place), weights), multiply(load(beyond, place), weights)
         for channel in range(1, 3):
-            weights, place = multiply_add(spread(shares, i + channel), step, start), places[np.uintp(i + channel)]
-            here = multiply_add(load(knots, place), weights, here)
-            beside = multiply_add(load(beyond, place), weights, beside)
-        store_folded_at_3(graded, i, multiply_add(subtract(beside, here), spread(across, x), here), ONE)
+            at = np.uintp(i + channel)
+            weights = multiply_add(spread(shares[at]), step, start)
+            here = multiply_add(load(knots, places[at]), weights, here)
+            beside = multiply_add(load(beyond, places[at]), weights, beside)
+        both = multiply_add(subtract(beside, here), spread(across[x]), here)
+        store(graded, i, add(both, _second_rgb(both, both)))
 
 
 @helper
 def look_up_slopes(slopes: Array, channels: int, block: tuple[Array, ...]) -> None:
+    """Four pixels at a time, so up to three too many. Those take the stale places of an earlier block."""
     samples, result, across, places, shares, graded = block
-    for x in range(len(across)):
-        i = x * channels
-        _fetch_ahead(samples, result, i)
-        place = places[np.uintp(i)]
-        total = multiply_add(load(slopes, place + 8), spread(shares, i), load(slopes, place))
-        for channel in range(1, 3):
-            place = places[np.uintp(i + channel)]
-            total = add(total, multiply_add(load(slopes, place + 8), spread(shares, i + channel), load(slopes, place)))
-        store_folded_at_4(graded, i, total, across[x])
+    if channels == 3:  # constant strides spare a quarter of the time
+        for x in range(0, len(across), 4):
+            _fetch_ahead(samples, result, 3 * x)
+            for first in (x, x + 2):
+                pair = _two_pixels(slopes, places, shares, load(across, first), 3 * first, 3)
+                store(graded, 3 * first, _without_padding(pair, pair))
+    else:
+        for x in range(0, len(across), 4):
+            _fetch_ahead(samples, result, 4 * x)
+            for first in (x, x + 2):
+                store(graded, 4 * first, _two_pixels(slopes, places, shares, load(across, first), 4 * first, 4))
+
+
+@helper
+def _two_pixels(slopes: Array, places: Array, shares: Array, across: Any, i: int, channels: int) -> Any:
+    first, second = _pixel(slopes, places, shares, i), _pixel(slopes, places, shares, i + channels)
+    return multiply_add(_high_halves(first, second), _first_two_lanes(across, across), _low_halves(first, second))
+
+
+@helper
+def _pixel(slopes: Array, places: Array, shares: Array, i: int) -> Any:
+    """Its RGB at the cell's left edge, and their slope along x."""
+    total = _on_curve(slopes, places, shares, i)
+    return add(add(total, _on_curve(slopes, places, shares, i + 1)), _on_curve(slopes, places, shares, i + 2))
+
+
+@helper
+def _on_curve(slopes: Array, places: Array, shares: Array, i: int) -> Any:
+    place = places[np.uintp(i)]
+    return multiply_add(load(slopes, place + 8), spread(shares[np.uintp(i)]), load(slopes, place))
 
 
 @helper

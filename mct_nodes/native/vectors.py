@@ -7,8 +7,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
+LANES = 8
 _INT = ir.IntType(32)
-_VECTOR = ir.VectorType(ir.FloatType(), 8)
+_VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
 
 class VectorType(types.Type):
@@ -46,14 +47,13 @@ def load(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
-def spread(_: Any, array: Any, index: Any) -> Any:
-    """array[index] in every lane."""
+def spread(_: Any, number: Any) -> Any:
+    """The number in every lane."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        number = builder.load(_address(context, builder, signature, arguments, ir.FloatType()), typ=ir.FloatType())
-        return _lanes(builder, builder.insert_element(_VECTOR(ir.Undefined), number, _INT(0)), [0] * 8)
+        return _lanes(builder, builder.insert_element(_VECTOR(ir.Undefined), arguments[0], _INT(0)), [0] * LANES)
 
-    return vector(array, types.intp), generate
+    return vector(types.float32), generate
 
 
 def _lanewise(operation: str) -> Any:
@@ -67,7 +67,7 @@ def _lanewise(operation: str) -> Any:
     return apply
 
 
-add, subtract, multiply = _lanewise("fadd"), _lanewise("fsub"), _lanewise("fmul")
+add, subtract, multiply, divide = map(_lanewise, ("fadd", "fsub", "fmul", "fdiv"))
 
 
 @intrinsic
@@ -79,14 +79,17 @@ def multiply_add(_: Any, first: Any, second: Any, addend: Any) -> Any:
     return vector(vector, vector, vector), generate
 
 
-@intrinsic
-def join_halves(_: Any, first: Any, second: Any) -> Any:
-    """Lanes 0..3 of each."""
+def shuffling(*picked: int) -> Any:
+    """A function of two vectors that picks these eight of their sixteen lanes."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _lanes(builder, arguments[0], [0, 1, 2, 3, 8, 9, 10, 11], arguments[1])
+    @intrinsic
+    def shuffle(_: Any, first: Any, second: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return _lanes(builder, arguments[0], list(picked), arguments[1])
 
-    return vector(vector, vector), generate
+        return vector(vector, vector), generate
+
+    return shuffle
 
 
 @intrinsic
@@ -97,25 +100,6 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
         builder.store(arguments[2], _address(context, builder, signature, arguments, _VECTOR), align=4)
 
     return types.none(array, types.intp, vector), generate
-
-
-def _folding(second: int) -> Any:
-    @intrinsic
-    def store_folded(_: Any, array: Any, index: Any, value: Any, weight: Any) -> Any:
-        """array[index : index + 4] = lanes 0..3 + weight * the four lanes from `second`, unchecked."""
-
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-            low, high = (_lanes(builder, arguments[2], list(range(first, first + 4))) for first in (0, second))
-            weights = _lanes(builder, builder.insert_element(low, arguments[3], _INT(0)), [0] * 4)
-            folded = builder.fadd(low, builder.fmul(high, weights, flags=["contract"]), flags=["contract"])
-            builder.store(folded, _address(context, builder, signature, arguments, folded.type), align=4)
-
-        return types.none(array, types.intp, vector, types.float32), generate
-
-    return store_folded
-
-
-store_folded_at_3, store_folded_at_4 = _folding(3), _folding(4)
 
 
 @intrinsic

@@ -4,6 +4,7 @@
 `run(image, curves, strength, mask, out)`, on equal numbers of frames on one device.
 """
 
+from dataclasses import replace
 from types import ModuleType
 
 import torch
@@ -13,7 +14,8 @@ from ..chunks import Progress, frame_count, in_chunks, items_for
 from ..curves import Curves
 from ..errors import InputError
 from ..fast_kernels import FastKernel
-from ..tensors import allocate, checked_image, checked_mask, fitted_mask
+from ..masks import checked_mask, fitted_mask
+from ..tensors import allocate, checked_image, lies_by_columns
 from . import portable
 from .parts import WHOLE, check_part, keep_part, part_of_curves
 
@@ -44,6 +46,9 @@ def slice_curves(
     _check_finite(curves)
     frames = frame_count(image, curves, masks)
     image = image.expand(frames, -1, -1, -1)
+    if turned := lies_by_columns(image):
+        image, curves = image.transpose(1, 2), replace(curves, knots=curves.knots.transpose(1, 2))
+        masks = None if masks is None else masks.mT
     out = allocate(image.shape, image.dtype, image.device)
     differentiate = torch.is_grad_enabled() and (
         image.requires_grad or curves.requires_grad or (masks is not None and masks.requires_grad)
@@ -72,7 +77,7 @@ def slice_curves(
 
     mask_values = 0 if masks is None else masks[0].numel()
     in_chunks(slice_chunk, frames, image[0].numel() + curves.knots[0].numel() + mask_values, progress)
-    return out
+    return out.transpose(1, 2) if turned else out
 
 
 def check_strength(strength: float) -> None:

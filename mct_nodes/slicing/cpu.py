@@ -5,6 +5,7 @@ simple enough to vectorise, so main memory is read once and written once.
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,7 +13,20 @@ from torch import Tensor
 
 from ..curves import Curves
 from ..native.compiling import helper, kernel
-from ..native.samples import ZERO, Array, accepts, as_array, clamp, decode, encode, flat_rows, unit
+from ..native.samples import (
+    NOTHING,
+    ZERO,
+    Array,
+    accepts,
+    as_array,
+    as_strided,
+    clamp,
+    decode,
+    encode,
+    read_row,
+    unit,
+    weigh,
+)
 from ..native.tables import (
     FLOATS_PER_KNOT,
     FLOATS_PER_SLOPE,
@@ -31,18 +45,18 @@ __all__ = ["accepts", "run"]
 BLOCK_PIXELS = 256
 PIXELS_PER_SLOPE = 2  # in a row, for a table of slopes to pay
 LARGE_JOB_PIXELS = 1 << 20
-NOTHING = np.empty(0, np.float32)
 
 
 def run(image: Tensor, curves: Curves, strength: float, mask: Tensor | None, out: Tensor) -> None:
     frames, height, width, channels = image.shape
     _, rows, columns, _, knots, _ = curves.knots.shape
-    source, result = as_array(image), as_array(out)
+    source, result = as_strided(image), as_array(out).reshape(frames, height, -1)
     grids = np.ascontiguousarray(as_array(curves.knots)).reshape(frames, rows, -1)
     guides = None if curves.guide is None else as_array(curves.guide).reshape(frames, 12).copy()
     masks = None if mask is None else as_array(mask)
     above, down = positions(height, rows)
     left, across = positions(width, columns)
+    across = np.concatenate([across, np.zeros(SLACK, np.float32)])
     entries = columns * 3 * knots
     sloped = entries * PIXELS_PER_SLOPE <= width
     # Where each sample's curve starts in the table, which spans a row of slopes or a block of knots.
@@ -53,10 +67,11 @@ def run(image: Tensor, curves: Curves, strength: float, mask: Tensor | None, out
     def slice_bands(bands: Iterator[tuple[int, slice]]) -> None:
         tables = _zeros(entries * FLOATS_PER_KNOT), _zeros(entries * FLOATS_PER_SLOPE) if sloped else NOTHING
         places, *scratch = (_zeros(BLOCK_PIXELS * channels) for _ in range(4))
+        spare = np.empty(width * channels, result.dtype)
         for frame, band in bands:
             _slice_band(
-                flat_rows(source[frame, band]),
-                flat_rows(result[frame, band]),
+                (source, frame, band.start, spare),
+                result[frame, band],
                 NOTHING if masks is None else masks[frame, band].ravel(),
                 np.float32(strength),
                 (grids[frame], knots, NOTHING if guides is None else guides[frame], bool(curves.tanh)),
@@ -79,7 +94,7 @@ def _zeros(count: int) -> Array:
 
 @kernel
 def _slice_band(
-    source: Array,
+    rows: tuple[Any, int, int, Array],
     out: Array,
     mask: Array,
     strength: np.float32,
@@ -87,18 +102,20 @@ def _slice_band(
     lattice: tuple[Array, ...],
     scratch: tuple[Array, ...],
 ) -> None:
+    source, frame, top, spare = rows
     grid, knots, guide, tanh = curves
     above, down, left, across, origins = lattice
     table, slopes, places, shares, graded, amounts = scratch
     width, cell = len(left), 9 * knots
-    channels = source.shape[1] // width
+    channels = len(spare) // width
     next_row = 1 if len(grid) > 1 else 0
     next_cell = cell if grid.shape[1] > cell else 0
     knot_floats = FLOATS_PER_SLOPE if len(slopes) else FLOATS_PER_KNOT
     for i in range(len(amounts)):
         amounts[i] = ZERO if i % channels == 3 else strength
 
-    for y in range(len(source)):
+    for y in range(len(out)):
+        row = read_row(source, frame, top + y, channels, spare)
         upper, lower = grid[above[y]], grid[above[y] + next_row]
         if len(slopes):
             blend_rows(upper, lower, down[y], table)
@@ -106,7 +123,7 @@ def _slice_band(
         for start in range(0, width, BLOCK_PIXELS):
             stop = min(start + BLOCK_PIXELS, width)
             span = slice(start * channels, stop * channels)
-            samples, result = source[y][span], out[y][span]
+            samples, result = row[span], out[y][span]
             if len(guide):
                 _apply_guide(samples, channels, guide, graded)
                 _find_knots(graded[: len(samples)], origins[span], knots, knot_floats, places, shares)
@@ -122,8 +139,11 @@ def _slice_band(
             if tanh:
                 _squash(graded[: len(samples)])
             if len(mask):
-                _weigh(mask[y * width + start : y * width + stop], strength, channels, amounts)
-            _finish(samples, graded, amounts, result)
+                weigh(mask[y * width + start : y * width + stop], strength, channels, amounts)
+            if len(mask) or strength != 1:
+                _blend(samples, graded, amounts, result)
+            else:
+                _replace(samples, graded, channels, result)
 
 
 @helper
@@ -159,21 +179,21 @@ def _squash(logits: Array) -> None:
 
 
 @helper
-def _weigh(mask: Array, strength: np.float32, channels: int, amounts: Array) -> None:
-    if channels == 3:  # a constant stride lets each loop vectorise
-        for x in range(len(mask)):
-            amounts[3 * x] = amounts[3 * x + 1] = amounts[3 * x + 2] = strength * unit(mask[x])
-    else:
-        for x in range(len(mask)):
-            amounts[4 * x] = amounts[4 * x + 1] = amounts[4 * x + 2] = strength * unit(mask[x])
-            amounts[4 * x + 3] = ZERO
-
-
-@helper
-def _finish(samples: Array, graded: Array, amounts: Array, out: Array) -> None:
+def _blend(samples: Array, graded: Array, amounts: Array, out: Array) -> None:
     for i in range(len(samples)):
         sample, amount = samples[i], amounts[i]
         original = decode(sample)
         inside = unit(original)
         result = encode(unit(inside + amount * (unit(graded[i]) - inside)) + (original - inside), sample)
         out[i] = sample if amount == ZERO else result
+
+
+@helper
+def _replace(samples: Array, graded: Array, channels: int, out: Array) -> None:
+    """`_blend` for an amount of 1, in half the steps."""
+    for i in range(len(samples)):
+        original = decode(samples[i])
+        out[i] = encode(unit(graded[i]) + (original - unit(original)), samples[i])
+    if channels == 4:
+        for x in range(len(samples) // 4):
+            out[4 * x + 3] = samples[4 * x + 3]

@@ -1,5 +1,6 @@
 """The slice in torch alone: differentiable, on any device, a band of rows at a time."""
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -34,19 +35,14 @@ def transform(colours: Tensor, curves: Curves, top: int = 0, height: int | None 
     if curves.guide is not None:
         colours = (colours @ curves.guide[:, None, :, :3].mT + curves.guide[:, None, None, :, 3]).clamp(0, 1)
 
-    above, share = (
-        torch.from_numpy(values[top : top + band_rows]).to(colours.device)
-        for values in positions(height or band_rows, rows)
-    )
-    below = (above + 1).clamp(max=rows - 1)
-    blended = torch.lerp(
-        curves.knots.index_select(1, above), curves.knots.index_select(1, below), share.view(-1, 1, 1, 1, 1)
-    )
-
+    above, down = (values[top : top + band_rows] for values in positions(height or band_rows, rows))
     # With y resolved, each row and input channel is a 2-D look-up: column by knot. Apple GPUs have no 3-D one.
-    tables = blended.permute(0, 1, 3, 5, 2, 4).reshape(-1, 3, columns, knots)
-    along = colours.mT.reshape(-1, 1, width) * 2 - 1
+    grid = curves.knots[:, above[0] : above[-1] + 2].permute(1, 0, 3, 5, 2, 4)
+    shares = 1 - np.abs((above - above[0] + down)[:, None] - np.arange(len(grid))).clip(max=1)
+    tables = torch.from_numpy(shares.astype(np.float32)).to(colours.device) @ grid.flatten(1)
+
+    along = colours.permute(1, 0, 3, 2).reshape(-1, 1, width) * 2 - 1
     across = torch.linspace(-1, 1, width, device=colours.device).expand_as(along)
-    found = F.grid_sample(tables, torch.stack([along, across], -1), align_corners=True)
-    total = found.view(frames, band_rows, 3, 3, width).sum(2).mT
+    found = F.grid_sample(tables.view(-1, 3, columns, knots), torch.stack([along, across], -1), align_corners=True)
+    total = found.view(band_rows, frames, 3, 3, width).sum(2).permute(1, 0, 3, 2)
     return (1 + total.tanh()) / 2 if curves.tanh else total

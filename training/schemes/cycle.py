@@ -47,9 +47,12 @@ class Unpaired(Scheme):
         assert isinstance(critic, Critic)
         return critic
 
-    def loss(self, network: BothWays, generator: torch.Generator) -> Tensor:
+    def draw(self, network: BothWays, generator: torch.Generator) -> list[Tensor]:
         setting = self.setting
-        a, b = (data.draw(setting.batch_size, setting.size, generator).to(setting.device) for data in self.domains)
+        return [data.draw(setting.batch_size, setting.size, generator).to(setting.device) for data in self.domains]
+
+    def loss(self, network: BothWays, batch: list[Tensor], generator: torch.Generator) -> Tensor:
+        a, b = batch
         forwards = self.one_way(0, network.there, network.back, a, b, generator)
         return forwards + self.one_way(1, network.back, network.there, b, a, generator)
 

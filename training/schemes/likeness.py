@@ -2,19 +2,21 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from mct_nodes.backbones import Backbone
+from mct_nodes.backbones.paper.network import Outputs
 from mct_nodes.colour import LUMA
 
 from .. import losses, realism
 from ..imagenet import mobilenet
 from ..pairs import Lesson
 from ..pictures import CHUNK
-from ..rendering import render, softly_clamped
+from ..rendering import reduced, render, softly_clamped
 from ..review import SHEET_EXAMPLES, Sheet, gap_closed
 from ..scheme import Setting
 from .paired import Paired
@@ -39,17 +41,21 @@ class Likeness(Paired):
             self.register_buffer(f"wanted{layer}", torch.stack(totals).sum(0) / len(some))
             self.register_buffer(f"excess{layer}", torch.zeros_like(totals[0]))
 
-    def loss(self, network: Backbone, generator: torch.Generator) -> Tensor:
+    def draw(self, network: Backbone, generator: torch.Generator) -> Any:
         setting = self.setting
         count = max(1, round(REAL_SHARE * setting.batch_size))
         source = self.source.draw(count, setting.size, generator).to(setting.device)
-        rendering = render(network, source, setting.shift, generator)
+        return source, network.observe(reduced(source, network.size)), super().draw(network, generator)
+
+    def loss(self, network: Backbone, batch: Any, generator: torch.Generator) -> Tensor:
+        source, observed, pairs = batch
+        rendering = render(network, source, self.setting.shift, generator, Outputs(network.decide(observed), None))
         result = softly_clamped(rendering.main)
         if not self.pairs.lesson.pulls_colour:
             grey = result @ result.new_tensor(LUMA)[:, None]
             result = grey + (result - grey).detach()
         return (
-            super().loss(network, generator)
+            super().loss(network, pairs, generator)
             + self.pairs.lesson.likeness * self._unlikeness(result)
             + STRUCTURE_PENALTY * realism.lost_structure(source, result)
             + BLOTCH_PENALTY * realism.blotches(source, rendering.curves)

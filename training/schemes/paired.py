@@ -1,17 +1,19 @@
 """The paired schemes: the paper's plain L1, and ours, which also pays for halos, bands and blotches."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from mct_nodes.backbones import Backbone
-from mct_nodes.slicing.portable import transform
+from mct_nodes.backbones.paper.network import Outputs
+from mct_nodes.tensors import picked
 
 from .. import losses
 from ..pairs import Lesson, Pairs
-from ..rendering import reduced, render, unaligned
+from ..rendering import reduced, render
 from ..scheme import Scheme, Setting
 
 LOSS_SIDE = 32  # our loss is taken on this many pixels a side: curves have far fewer unknowns than a picture
@@ -23,11 +25,11 @@ class PairedL1(Scheme):
         super().__init__(setting)
         self.pairs = Pairs(lesson, setting)
 
-    def draw(self, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    def draw(self, network: Backbone, generator: torch.Generator) -> Any:
         return self.pairs.draw(self.setting.data.training, self.setting.batch_size, generator)
 
-    def loss(self, network: Backbone, generator: torch.Generator) -> Tensor:
-        source, target = self.draw(generator)
+    def loss(self, network: Backbone, batch: Any, generator: torch.Generator) -> Tensor:
+        source, target = batch
         return F.l1_loss(render(network, source, self.setting.shift, generator).main, target)
 
     def examples(self, network: Backbone) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
@@ -36,13 +38,15 @@ class PairedL1(Scheme):
 
 
 class Paired(PairedL1):
-    def loss(self, network: Backbone, generator: torch.Generator) -> Tensor:
-        source, target = self.draw(generator)
-        size, lesson = self.setting.size, self.pairs.lesson
-        curves = network(reduced(source, network.size))
-        picked = torch.linspace(0, size - 1, min(LOSS_SIDE, size), device=source.device).round().long()
-        source, target = (pictures[:, picked][:, :, picked] for pictures in (source, target))
-        result = transform(source, unaligned(curves, self.setting.shift, generator))
+    def draw(self, network: Backbone, generator: torch.Generator) -> Any:
+        source, target = super().draw(network, generator)
+        side = min(LOSS_SIDE, self.setting.size)
+        return network.observe(reduced(source, network.size)), picked(source, side, side), picked(target, side, side)
+
+    def loss(self, network: Backbone, batch: Any, generator: torch.Generator) -> Tensor:
+        observed, source, target = batch
+        lesson, curves = self.pairs.lesson, network.decide(observed)
+        result = render(network, source, self.setting.shift, generator, Outputs(curves, None)).main
         error = losses.error(result, target)
         roughness = losses.roughness(curves, lesson.bend_penalty, lesson.patch_penalty)
         if lesson.glow_penalty:

@@ -27,10 +27,13 @@ def _held_out(scheme: Scheme) -> Iterator[tuple[Tensor, Tensor]]:
 
 
 class AdaINScheme(Scheme):
-    def loss(self, network: AdaIN, generator: torch.Generator) -> Tensor:
+    def draw(self, network: AdaIN, generator: torch.Generator) -> Tensor:
         setting = self.setting
-        source, reference = setting.data.draw(2 * setting.batch_size, setting.size, generator).chunk(2)
-        return self._judged(network, source.to(setting.device), reference.to(setting.device), generator)[1]
+        return setting.data.draw(2 * setting.batch_size, setting.size, generator).to(setting.device)
+
+    def loss(self, network: AdaIN, batch: Tensor, generator: torch.Generator) -> Tensor:
+        source, reference = batch.chunk(2)
+        return self._judged(network, source, reference, generator)[1]
 
     def scores(self, network: AdaIN, sheet: Path) -> dict[str, float]:
         drawn, found = Sheet(), []
@@ -62,10 +65,8 @@ class AdaINScheme(Scheme):
 class WCT2Scheme(Scheme):
     """It learns only to rebuild a picture. The transfer needs no training."""
 
-    def loss(self, network: WCT2, generator: torch.Generator) -> Tensor:
-        setting = self.setting
-        source = setting.data.draw(setting.batch_size, setting.size, generator).to(setting.device)
-        rendering = render(network, source, setting.shift, generator)
+    def loss(self, network: WCT2, source: Tensor, generator: torch.Generator) -> Tensor:
+        rendering = render(network, source, self.setting.shift, generator)
         wanted = network.encoder(source.movedim(-1, 1))
 
         def rebuilding_error(result: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from mct_nodes.colour import to_ycc
+from mct_nodes.style import painted_over
 
 from ..data import Data, cut_maps
 from ..synthesis.dice import Dice
@@ -53,7 +54,7 @@ class Drawer:
         dice = Dice(both, generator)
         drift = dice.chance(0.5) * ~apart.view(-1, 1, 1, 1)
         wanted = regrade(both, dice, dice.chance(0.45) * dice.uniform(0.3, 1.2))
-        given = torch.lerp(both, undeveloped(both, dice), dice.chance(0.55))
+        given = dice.for_some(dice.chance(0.55), both.clone(), undeveloped)
         given = torch.lerp(given, wanted, drift)
         given = regrade(given, dice, torch.lerp(dice.uniform(0.05, 0.7), dice.uniform(0.05, 0.4), drift))
         return self._examples(given[..., : self.size], wanted, photos, windows, generator)
@@ -93,9 +94,8 @@ class Drawer:
         field = dice.noise(2, 2) + 0.3 * dice.noise(6, 6)
         weights = ((field >= average(field)) | (dice.chance(0.9) > 0)).float()
         # As Style Reference does, so that nothing outside a mask can have a say.
-        filling = (reference * weights).mean((2, 3), keepdim=True) / average(weights)
-        reference = torch.lerp(filling, reference, weights)
-        source, reference, target = (side.movedim(1, -1).contiguous() for side in (source, reference, target))
+        reference = painted_over(reference.movedim(1, -1), weights.movedim(1, -1))[..., :3]
+        source, target = (side.movedim(1, -1).contiguous() for side in (source, target))
         subjects = _cut_patches(self.subjects[photos].float(), windows).unflatten(0, (2, -1)).transpose(0, 1)
         return Examples(source, reference, weights[:, 0], target, subjects)
 

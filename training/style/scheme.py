@@ -1,6 +1,7 @@
 """The style scheme: copy a known grade between parts of one photo, and match like with like between two."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -16,7 +17,7 @@ from ..rendering import softly_clamped
 from ..scheme import Scheme, Setting
 from ..teacher.subjects import SIDE, load_subjects
 from . import resemblance
-from .advice import advise
+from .advice import Advice, advise
 from .examples import Drawer, Examples
 from .palettes import Palettes
 
@@ -39,34 +40,45 @@ WEIGHTS = {
 }
 
 
+class Batch(NamedTuple):
+    source: Tensor
+    observed: tuple[Tensor, ...]
+    sampled: Examples  # the pixels that the losses see, of the related examples and then of the unrelated
+    unrelated: Examples
+    advice: Advice  # for those
+
+
 class StyleScheme(Scheme):
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
         self.data, self.size, self.batch_size = setting.data, setting.size, setting.batch_size
-        self.device = setting.device
+        self.device, self.known = setting.device, max(1, round(setting.batch_size * RELATED_SHARE))
         subjects = load_subjects(self.data, setting.folder, self.device)
         self.palettes = Palettes(self.data, subjects)
         self.drawer = Drawer(self.data, subjects, self.palettes, self.size)
 
-    def loss(self, network: Backbone, generator: torch.Generator) -> Tensor:
-        return torch.stack([WEIGHTS[name] * term for name, term in self.terms(network, generator).items()]).sum()
+    def draw(self, network: LiteStyle, generator: torch.Generator) -> Batch:
+        related = self.drawer.related(self.data.training, self.known, generator)
+        unrelated = self.drawer.unrelated(self.data.training, max(1, self.batch_size - self.known), generator)
+        drawn = Examples(*(torch.cat(parts).to(self.device) for parts in zip(related, unrelated, strict=True)))
+        source, reference, weights, target = (self._sampled(pictures) for pictures in drawn[:4])
+        sampled = Examples(source, reference, weights, target, drawn.subjects)
+        rest = Examples(*(part[self.known :] for part in sampled))
+        observed = network.observe(torch.cat(drawn.inputs()))
+        return Batch(drawn.source, observed, sampled, rest, advise(self.palettes, rest))
 
-    def terms(self, network: Backbone, generator: torch.Generator) -> dict[str, Tensor]:
-        assert isinstance(network, LiteStyle)
-        known = max(1, round(self.batch_size * RELATED_SHARE))
-        related = self.drawer.related(self.data.training, known, generator)
-        unrelated = self.drawer.unrelated(self.data.training, max(1, self.batch_size - known), generator)
-        batch = Examples(*(torch.cat(parts).to(self.device) for parts in zip(related, unrelated, strict=True)))
-        given, wanted = network.read(*batch.inputs())
-        curves, trust = network.compare(batch.source, given, wanted)
+    def loss(self, network: LiteStyle, batch: Batch, generator: torch.Generator) -> Tensor:
+        return torch.stack([WEIGHTS[name] * term for name, term in self._terms(network, batch).items()]).sum()
 
-        source, reference, weights, target = (self._sampled(pictures) for pictures in batch[:4])
+    def _terms(self, network: LiteStyle, batch: Batch) -> dict[str, Tensor]:
+        whole_source, observed, (source, _, _, target, subjects), rest, advice = batch
+        known = self.known
+        given, wanted = network.read(observed, len(source))
+        curves, trust = network.compare(whole_source, given, wanted)
         result = transform(source, curves)
         shown = softly_clamped(result)
-        rest = Examples(source[known:], reference[known:], weights[known:], target[known:], batch.subjects[known:])
-        advice = advise(self.palettes, rest)
-        disagreement = 1 - (torch.stack([given.subjects, wanted.subjects], 1) * batch.subjects).sum(3)
-        attention = torch.stack([given.shares, wanted.shares], 1) * (1 + 3 * self.palettes.skin(batch.subjects)[..., 0])
+        disagreement = 1 - (torch.stack([given.subjects, wanted.subjects], 1) * subjects).sum(3)
+        attention = torch.stack([given.shares, wanted.shares], 1) * (1 + 3 * self.palettes.skin(subjects)[..., 0])
         return {
             "grade": losses.distance(losses.error(result[:known], target[:known]), softness=0.01),
             "subjects": (disagreement * attention).sum(2).mean(),

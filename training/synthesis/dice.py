@@ -1,6 +1,9 @@
 """Random numbers and shapes, one for each picture of a batch, that broadcast against it."""
 
+import copy
+import functools
 import math
+from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
@@ -27,11 +30,22 @@ class Dice:
         """1 or 0."""
         return (self.uniform(0, 1) < probability).float()
 
+    def for_some(self, chosen: Tensor, photos: Tensor, change: Callable[[Tensor, "Dice"], Tensor]) -> Tensor:
+        """The photos, with those for which `chosen` is above 0 changed in place. The rest cost nothing."""
+        if (which := chosen.flatten() > 0).any():
+            photos[which] = change(photos[which], self.of(which))
+        return photos
+
+    def of(self, which: Tensor) -> "Dice":
+        """Dice for the pictures that these booleans pick."""
+        fewer = copy.copy(self)
+        fewer.count = int(which.sum())
+        return fewer
+
     def noise(self, rows: int, columns: int) -> Tensor:
         """A smooth field of about unit spread, with that many bumps down and across."""
         coarse = torch.randn(self.count, 1, rows, columns, generator=self.generator)
-        finer = F.interpolate(coarse, (min(4 * rows, self.height), min(4 * columns, self.width)), mode="bicubic")
-        return F.interpolate(finer, (self.height, self.width), mode="bilinear")
+        return _smoothly(rows, self.height) @ (coarse @ _smoothly(columns, self.width).T)
 
     def skyline(self) -> Tensor:
         """A line across the picture around 0, [pictures, 1, 1, width]: hills, with buildings on some."""
@@ -42,3 +56,10 @@ class Dice:
 
         hills = (line(4, "linear") + line(11, "linear") / 3 + line(40, "linear") / 10) * self.uniform(0, 0.12)
         return hills - line(19, "nearest").relu() * self.uniform(0, 0.12) * self.chance(0.35)
+
+
+@functools.cache
+def _smoothly(points: int, pixels: int) -> Tensor:
+    """[pixels, points]: enlarges along one axis, by cubics to four times the points and by lines from there."""
+    finer = F.interpolate(torch.eye(points)[None, None], (min(4 * points, pixels), points), mode="bicubic")
+    return F.interpolate(finer, (pixels, points), mode="bilinear")[0, 0]

@@ -36,8 +36,8 @@ def synthesise(photos: Tensor, dice: Dice) -> tuple[Tensor, Tensor]:
     # Many scenes hold nothing white. Without them the network would take exposure from the brightest pixel alone.
     wanted = _capped(polished, 1 - dice.uniform(-0.05, 0.15).relu() * raw)
 
-    flawed = _backlit(_tinted(wanted, dice, dark, raw), dice, dice.chance(0.08 + 0.14 * rendered))
-    flawed = torch.lerp(flawed, undeveloped(flawed, dice), raw)
+    flawed = dice.for_some(dice.chance(0.08 + 0.14 * rendered), _tinted(wanted, dice, dark, raw), _backlit)
+    flawed = dice.for_some(raw, flawed, undeveloped)
     # Overexposure runs into the camera's shoulder, so white stays white and is never to be made grey.
     flawed = brighten(flawed, (dice.normal(0.45) * dice.chance(0.5) * rendered).exp())
 
@@ -56,13 +56,12 @@ def synthesise(photos: Tensor, dice: Dice) -> tuple[Tensor, Tensor]:
     glints = _glints(polished, dice)
     flawed, wanted = torch.lerp(flawed, torch.ones(()), glints), torch.lerp(wanted, torch.ones(()), glints)
 
-    finished, untouched = _printed(polished, dice), dice.chance(UNTOUCHED) * rendered
     flawed = torch.lerp(flawed, photos, dice.chance(ONLY_POLISHED) * rendered * (1 - dark))
-    flawed, wanted = torch.lerp(flawed, finished, untouched), torch.lerp(wanted, finished, untouched)
-
-    moody, lifted = _low_key(photos, dice)
-    low_key = dice.chance(LOW_KEY)
-    return torch.lerp(flawed, moody, low_key), torch.lerp(wanted, lifted, low_key)
+    if (untouched := (dice.chance(UNTOUCHED) * rendered).flatten() > 0).any():
+        flawed[untouched] = wanted[untouched] = _printed(polished[untouched], dice.of(untouched))
+    if (low_key := dice.chance(LOW_KEY).flatten() > 0).any():
+        flawed[low_key], wanted[low_key] = _low_key(photos[low_key], dice.of(low_key))
+    return flawed, wanted
 
 
 def _low_key(photos: Tensor, dice: Dice) -> tuple[Tensor, Tensor]:
@@ -140,11 +139,11 @@ def _glints(photos: Tensor, dice: Dice) -> Tensor:
     return ramp(above, 0, 0.06) * dice.uniform(-0.6, 1.1).clamp(0, 1)
 
 
-def _backlit(photos: Tensor, dice: Dice, chosen: Tensor) -> Tensor:
+def _backlit(photos: Tensor, dice: Dice) -> Tensor:
     """Darkens all but the picture's large bright areas, as when the camera meters for a sky or a window."""
     brightness = reduced(photos.amax(1, keepdim=True), 32)
     # An opening drops small highlights, which belong to the subject, and keeps the outline of large ones.
     opened = F.max_pool2d(-F.max_pool2d(-brightness, 5, 1, 2), 5, 1, 2)
     lit = ramp(enlarged(opened, photos) + 0.15 * (0.5 - dice.y) - quantile(opened, 0.75).clamp(min=0.55), -0.3, 0)
-    shade = (1 - lit) * chosen * dice.uniform(0.3, 1.2) * ramp(average(lit), 0.02, 0.12)
+    shade = (1 - lit) * dice.uniform(0.3, 1.2) * ramp(average(lit), 0.02, 0.12)
     return brighten(photos, (-0.6 * shade).exp()) * (-0.4 * shade).exp()

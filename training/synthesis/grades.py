@@ -9,9 +9,7 @@ from .tones import brighten, colour, luma, power
 
 def regrade(photos: Tensor, dice: Dice, amount: Tensor) -> Tensor:
     """Each photo through one random function of colour alone. `amount` is 0 for none and 1 for a clear look."""
-    chosen, graded = amount.flatten() > 0, photos.clone()
-    graded[chosen] = _graded(photos[chosen], Dice(photos[chosen], dice.generator), amount[chosen])
-    return graded
+    return dice.for_some(amount, photos.clone(), lambda some, fewer: _graded(some, fewer, amount[amount.flatten() > 0]))
 
 
 def _graded(photos: Tensor, dice: Dice, amount: Tensor) -> Tensor:

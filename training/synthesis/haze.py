@@ -37,7 +37,7 @@ def synthesise(photos: Tensor, dice: Dice) -> tuple[Tensor, Tensor]:
     airlight = torch.lerp(_airlight(dice, even), dice.uniform(0.78, 1), glare)
 
     black = quantile(photos.amin(1, keepdim=True), 0.005).clamp(max=0.2) * (1 - 0.6 * glare)
-    clear = ((photos - black) / (1 - black)).clamp_(0, 1)
+    clear = (photos - black).div_(1 - black).clamp_(0, 1)
     clear = brighten(clear, (0.45 / average(luma(clear)).clamp(0.2, 0.45)) ** (dice.uniform(0, 0.9) * air))
 
     horizon = dice.uniform(0.08, 0.5) + dice.skyline()
@@ -80,7 +80,7 @@ def _scatter(
     wanted = _without_own_veil(wanted, 0.2 + 0.8 * air)
     # Taking a veil away takes light away. Where it covered everything, the mid-tones get some back.
     relit = ramp(thickness, 0.2, 0.9) * ramp(even, 0.1, 0.4) * (0.3 + 0.7 * air)
-    wanted = wanted + relit * wanted.square() * (1 - wanted)
+    wanted = torch.lerp(wanted, torch.ones(()), (wanted * wanted).mul_(relit))
     # Colour seen through thick haze is a guess, and a wrong one is garish. Distant things come back muted and light.
     doubt = ramp(thickness, 0.3, 1.8) * ramp(even, 0.8, 0.1) * air
     return hazy, brighten(torch.lerp(wanted, luma(wanted), 0.4 * doubt), 1 + 0.15 * doubt)
@@ -91,7 +91,7 @@ def _without_own_veil(photos: Tensor, amount: Tensor) -> Tensor:
     darkest = _dark_channel(photos, 16)
     veil = F.avg_pool2d(darkest.clamp(max=0.2), 3, 1, 1, count_include_pad=False) * amount
     veil = enlarged(veil, photos)
-    return ((photos - veil) / (1 - veil)).clamp_(0, 1)
+    return (photos - veil).div_(1 - veil).clamp_(0, 1)
 
 
 def _dark_channel(photos: Tensor, cells: int) -> Tensor:

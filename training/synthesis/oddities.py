@@ -12,8 +12,8 @@ def with_oddities(source: Tensor, target: Tensor, dice: Dice) -> tuple[Tensor, T
     kind = dice.uniform(0, 1).flatten()
     blank, grey, bordered = kind < 0.03, (kind > 0.03) & (kind < 0.05), kind > 0.95
     if blank.any():
-        source[blank] = target[blank] = _backdrop(Dice(source[blank], dice.generator))
-    border, paint = _border(Dice(source[bordered], dice.generator))
+        source[blank] = target[blank] = _backdrop(dice.of(blank))
+    border, paint = _border(dice.of(bordered))
     for side in (source, target):
         side[grey] = luma(side[grey])
         side[bordered] = torch.where(border, paint, side[bordered])

@@ -8,7 +8,7 @@ from mct_nodes.colour import LUMA
 
 
 def luma(photos: Tensor) -> Tensor:
-    return photos[:, :1] * LUMA[0] + photos[:, 1:2] * LUMA[1] + photos[:, 2:] * LUMA[2]
+    return (photos[:, :1] * LUMA[0]).add_(photos[:, 1:2], alpha=LUMA[1]).add_(photos[:, 2:], alpha=LUMA[2])
 
 
 def average(values: Tensor) -> Tensor:
@@ -23,12 +23,12 @@ def quantile(values: Tensor, level: float) -> Tensor:
 
 def power(values: Tensor, exponent: Tensor | float) -> Tensor:
     """Several times quicker than torch.pow with a tensor exponent."""
-    return values.clamp(min=1e-6).log_().mul_(exponent).exp_()
+    return values.clamp(min=1e-6).log2_().mul_(exponent).exp2_()
 
 
 def brighten(photos: Tensor, gain: Tensor) -> Tensor:
     """Multiplies the shadows by `gain` and leaves white white. 1 / gain undoes it."""
-    return photos * gain / (1 + (gain - 1) * photos)
+    return (photos * gain).div_((photos * (gain - 1)).add_(1))
 
 
 def reduced(values: Tensor, cells: int) -> Tensor:
