@@ -11,10 +11,10 @@ from mct_nodes import style_reference
 from mct_nodes.backbones import BACKBONES, STYLE_BACKBONES, PaperBackbone
 from mct_nodes.model import Model
 
-from .measuring import Work, added_megabytes, best_milliseconds, free_megabytes, header, row
+from .measuring import Cost, Work, finished, free_megabytes, header, row, side_by_side
 from .subjects import SIZES, photo
 
-GROWING = {"256 px": (256, 256), **SIZES}
+GROWING = {"256 px": (256, 256)} | {name: size for name, size in SIZES.items() if name != "100 MP"}
 TOO_LARGE = "no room"
 
 
@@ -29,7 +29,7 @@ def base_and_variant() -> None:
             style = style_reference(images[0]) if model.takes_style else None
             reference = None if style is None else style.references[0].pictures
             row(f"`{name}`, base", *_growing([partial(network.base_model, each, reference) for each in images], images))
-            row(f"`{name}`, MCT", *(_timed(partial(model, image, style=style), device) for image in images))
+            row(f"`{name}`, MCT", *_growing([partial(model, image, style=style) for image in images], images))
 
 
 def _growing(works: list[Work], images: list[Tensor]) -> Iterator[float | str]:
@@ -38,25 +38,17 @@ def _growing(works: list[Work], images: list[Tensor]) -> Iterator[float | str]:
     for work, image in zip(works, images, strict=True):
         if image.is_cpu and sys.platform != "linux" and image.numel() > 3 * 1080 * 1920:
             yield "not run"
-        elif image.is_cpu and sys.platform == "linux":
-            if megabytes_a_value * image.numel() > 0.9 * free_megabytes():
-                yield TOO_LARGE
-                continue
-            times: list[float | str] = []
-            megabytes = added_megabytes(lambda: times.append(_timed(work, image.device)))  # noqa: B023
-            megabytes_a_value = megabytes / image.numel()
-            yield times[0]
+        elif megabytes_a_value and megabytes_a_value * image.numel() > 0.9 * free_megabytes():
+            yield TOO_LARGE
         else:
-            yield _timed(work, image.device)
+            cost = _timed(work, image.device)
+            if cost and image.is_cpu and isinstance(cost.megabytes, int):
+                megabytes_a_value = cost.megabytes / image.numel()
+            yield cost.milliseconds if cost else TOO_LARGE
 
 
-def _timed(work: Work, device: torch.device) -> float | str:
-    def to_the_end() -> None:
-        work()
-        if device.type == "cuda":
-            torch.cuda.synchronize()
-
+def _timed(work: Work, device: torch.device) -> Cost | None:
     try:
-        return best_milliseconds(to_the_end)
+        return side_by_side({"": finished(work, device)})[""]
     except torch.OutOfMemoryError:
-        return TOO_LARGE
+        return None

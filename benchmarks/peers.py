@@ -1,10 +1,10 @@
 """What the timings are set beside."""
 
+import functools
 import os
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 import numpy as np
 import torch
@@ -21,7 +21,7 @@ def copy(image: Tensor) -> Tensor:
 
 def published_slice(image: Tensor, curves: Curves) -> Tensor:
     """The paper's formulation: one 3-D look-up at full size for each input channel."""
-    down, across = (torch.linspace(-1, 1, side) for side in image.shape[1:3])
+    down, across = (torch.linspace(-1, 1, side, device=image.device) for side in image.shape[1:3])
     places = torch.stack([across.expand(len(down), -1), down[:, None].expand(-1, len(across))], -1)[None, None]
     volumes = curves.knots.permute(3, 0, 5, 4, 1, 2).contiguous()
     found = (
@@ -31,6 +31,7 @@ def published_slice(image: Tensor, curves: Curves) -> Tensor:
     return (next(found) + next(found) + next(found))[:, :, 0].movedim(1, -1)
 
 
+@functools.cache
 def opencolorio_lut() -> Callable[[Tensor], Tensor]:
     """One fixed 33-point LUT, on as many threads as torch uses."""
     import PyOpenColorIO as ocio
@@ -43,7 +44,10 @@ def opencolorio_lut() -> Callable[[Tensor], Tensor]:
     def apply(image: Tensor) -> Tensor:
         out = allocate(image.shape, image.dtype, image.device)
         sources, results = (
-            [ocio.PackedImageDesc(band.numpy(), band.shape[1], band.shape[0], 3) for band in each[0].chunk(16)]
+            [
+                ocio.PackedImageDesc(band.numpy(), band.shape[1], band.shape[0], 3)
+                for band in each.flatten(0, 1).chunk(16)
+            ]
             for each in (image, out)
         )
         list(pool.map(processor.apply, sources, results))
@@ -52,6 +56,14 @@ def opencolorio_lut() -> Callable[[Tensor], Tensor]:
     return apply
 
 
+def color_matcher(image: Tensor, reference: Tensor) -> object:
+    """Its default method, as KJNodes' Color Match calls it."""
+    from color_matcher import ColorMatcher
+
+    return ColorMatcher().transfer(src=image[0].numpy(), ref=reference[0].numpy(), method="mkl")
+
+
+@functools.cache
 def transfer_color() -> dict[str, Callable[[Tensor, Tensor], object]]:
     """Each method of ComfyUI's own node, if COMFYUI_DIR names an installation that this Python can import."""
     if not (folder := os.environ.get("COMFYUI_DIR")):
@@ -62,5 +74,8 @@ def transfer_color() -> dict[str, Callable[[Tensor, Tensor], object]]:
     args.cpu = True
     from comfy_extras.nodes_post_processing import ColorTransfer
 
-    run = partial(ColorTransfer.execute, source_stats={"source_stats": "per_frame"})
-    return {method: partial(run, method=method) for method in ("histogram", "mkl_lab", "reinhard_lab")}
+    run = functools.partial(ColorTransfer.execute, source_stats={"source_stats": "per_frame"})
+    return {
+        f"Transfer Color, `{method}`": functools.partial(run, method=method)
+        for method in ("histogram", "mkl_lab", "reinhard_lab")
+    }

@@ -12,6 +12,11 @@ Result = TypeVar("Result")
 CHUNK_VALUES = 1 << 24
 
 
+def is_out_of_memory(error: Exception) -> bool:
+    """Apple GPUs, and CUDA outside torch's own allocator, say so only in words."""
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or "out of memory" in str(error).lower()
+
+
 def in_chunks(
     work: Callable[[slice], Result], frames: int, values_per_frame: int, progress: Progress | None
 ) -> list[Result]:
@@ -24,8 +29,8 @@ def in_chunks(
         length = min(length, frames - done)
         try:
             results.append(work(slice(done, done + length)))
-        except torch.OutOfMemoryError:
-            if length == 1:
+        except RuntimeError as error:
+            if length == 1 or not is_out_of_memory(error):
                 raise
             length //= 2
         else:
@@ -40,10 +45,16 @@ def frame_count(image: Sized, *others: Sized | None) -> int:
     return len(image) if len(image) > 1 else max(len(batch) for batch in (image, *others) if batch is not None)
 
 
+def item_for(frame: int, available: int) -> slice:
+    """Frame i takes item i, and the last item repeats. A slice gives a view, and a lone frame may be huge."""
+    item = min(frame, available - 1)
+    return slice(item, item + 1)
+
+
 def items_for(frames: slice, available: int) -> slice | list[int]:
-    """Frame i takes item i, and the last item repeats."""
+    """The same for a run of frames."""
     if frames.stop <= available:
         return frames
     if frames.stop - frames.start == 1:
-        return slice(available - 1, available)  # a view, since a lone frame may be huge
+        return item_for(frames.start, available)
     return [min(frame, available - 1) for frame in range(frames.start, frames.stop)]

@@ -8,17 +8,19 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
+import torch
 from tqdm import tqdm
 
 from .errors import InputError
-from .files import read_photo, write_photo
+from .files import count_pixels, read_photo, write_photo
 from .fitting import DEFAULT_LOCALITY
 from .jobs import Job, plan
 from .makers import FIT, CurveMaker, curve_maker, guides
+from .sharing import Allowance, use_threads
 from .slicing import check_strength, slice_curves
 from .slicing.parts import PARTS, WHOLE
 
-MAX_PICTURES_AT_ONCE = 4  # codecs use one core each, but every picture in flight takes memory
+PIXELS_AT_ONCE = 100_000_000  # unless one picture has more
 
 
 def parser() -> argparse.ArgumentParser:
@@ -57,24 +59,29 @@ def main(argv: Sequence[str] | None = None) -> int:
     for problem in problems:
         _report(problem)
 
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_PICTURES_AT_ONCE))
+    # A codec uses one core, so pictures go side by side, and share out the cores that torch would take.
+    workers, threads = max(1, min(os.cpu_count() or 1, len(jobs))), torch.get_num_threads()
+    pool = ThreadPoolExecutor(workers, initializer=use_threads, initargs=(threads // workers,))
     try:
-        outcomes = pool.map(partial(_grade, make_curves, arguments.strength, arguments.part), jobs)
-        done = sum(tqdm(outcomes, total=len(jobs), unit="picture", leave=False, disable=None))
+        grade = partial(_grade, Allowance(PIXELS_AT_ONCE), make_curves, arguments.strength, arguments.part)
+        done = sum(tqdm(pool.map(grade, jobs), total=len(jobs), unit="picture", leave=False, disable=None))
     except KeyboardInterrupt:
         return 130
     finally:
         pool.shutdown(cancel_futures=True)
+        use_threads(threads)
     failed = len(problems) + len(jobs) - done
     print(f"{done} written to {arguments.output}" + (f", {failed} not done" if failed else ""))
     return 1 if failed else 0
 
 
-def _grade(make_curves: CurveMaker, strength: float, part: str, job: Job) -> bool:
+def _grade(allowance: Allowance, make_curves: CurveMaker, strength: float, part: str, job: Job) -> bool:
     try:
-        photo = read_photo(job.source)
-        graded = slice_curves(photo.pixels, make_curves(photo.pixels, job), strength, part=part)
-        write_photo(job.output, graded, like=photo)
+        with allowance.taken(count_pixels(job.source)), torch.inference_mode():
+            photo = read_photo(job.source)
+            graded = slice_curves(photo.pixels, make_curves(photo.pixels, job), strength, part=part)
+            write_photo(job.output, graded, like=photo)
+            del photo, graded
     except InputError as error:
         _report(str(error))
     except MemoryError:

@@ -8,6 +8,8 @@ from types import ModuleType
 import torch
 from torch import Tensor
 
+from .chunks import is_out_of_memory
+
 log = logging.getLogger("mct")
 
 
@@ -29,9 +31,9 @@ class FastKernel:
             if kernel is None or not kernel.accepts(image):
                 return False
             kernel.run(image, *arguments)
-        except (MemoryError, torch.OutOfMemoryError):
-            raise
         except Exception as error:  # compilers fail in many ways, at import or at first launch
+            if is_out_of_memory(error):
+                raise
             self._loaded[image.device] = None
             log.warning("MCT: %s cannot run, so slower portable code stands in (%r).", self._module[1:], error)
             return False

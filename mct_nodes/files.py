@@ -2,17 +2,18 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pyvips
 import torch
+from PIL.PngImagePlugin import PngImageFile
 from torch import Tensor
 
 from .errors import InputError
-from .profiles import from_srgb, is_srgb, to_srgb, white_level
+from .profiles import PROFILE, is_srgb, to_srgb, white_level, with_change
 from .storage import written_whole
 
 MAX_MEGAPIXELS = 300
@@ -28,8 +29,7 @@ SAVE_OPTIONS: dict[str, dict[str, Any]] = {
     ".avif": {"Q": 90},
 }
 # Some of these cannot be read. Listing them gets them named as failures, not skipped as if they were no pictures.
-PICTURE_SUFFIXES = (*SAVE_OPTIONS, ".jfif", ".gif", ".ppm", ".bmp", ".heic", ".heif", ".jxl")
-PROFILE = "icc-profile-data"
+PICTURE_SUFFIXES = (*SAVE_OPTIONS, ".jfif", ".jpe", ".gif", ".ppm", ".bmp", ".heic", ".heif", ".jxl")
 
 # The cache would hold on to whole pictures, and answer for a file that has changed since.
 pyvips.cache_set_max(0)
@@ -37,19 +37,42 @@ pyvips.cache_set_max(0)
 
 @dataclass(frozen=True)
 class Photo:
-    pixels: Tensor  # [1, height, width, 3 or 4], upright, in sRGB; float beyond 0..1 if the file's gamut is wider
-    stored: pyvips.Image  # with the file's metadata, depth and profile
+    pixels: Tensor  # [1, height, width, 3 or 4], upright, in sRGB, of 8 or 16 bits
+    stored: (
+        pyvips.Image
+    )  # with the file's metadata, depth and profile. Unless `converted`, its pixels are spent.
     converted: bool  # whether `pixels` had to be converted from that profile
 
 
 def picture_names(folder: Path) -> list[str]:
-    """The relative paths of all pictures below a folder, in order, leaving out hidden files and folders."""
-    found = []
-    for parent, folders, files in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        prefix = "".join(part + os.sep for part in Path(parent).relative_to(folder).parts)
+    """The relative paths of all pictures below a folder, in order, leaving out hidden files and folders.
+
+    A subfolder that cannot be opened is listed too, so that it is named as a failure and not passed over.
+    """
+    found, roots = [], {folder.resolve()}
+
+    def shut(error: OSError) -> None:
+        if Path(error.filename) == folder:
+            raise error
+        found.append(str(Path(error.filename).relative_to(folder)))
+
+    for parent, folders, files in os.walk(folder, onerror=shut, followlinks=True):
+        here = Path(parent)
+        folders[:] = [name for name in sorted(folders) if name[0] != "." and _is_new(here / name, roots)]
+        prefix = "".join(part + os.sep for part in here.relative_to(folder).parts)
         found += [prefix + name for name in files if name[0] != "." and name.lower().endswith(PICTURE_SUFFIXES)]
     return sorted(found, key=lambda name: name.replace(os.sep, "\0"))
+
+
+def _is_new(folder: Path, roots: set[Path]) -> bool:
+    """False for a link back to what is being walked, which would list pictures twice or for ever."""
+    if not folder.is_symlink():
+        return True
+    goal = folder.resolve()
+    if roots.intersection([goal, *goal.parents]) or goal in folder.parent.resolve().parents:
+        return False
+    roots.add(goal)
+    return True
 
 
 def find_pictures(folder: Path) -> list[Path]:
@@ -61,19 +84,26 @@ def pairing_name(relative: Path | str) -> str:
     return os.path.splitext(relative)[0].casefold()  # noqa: PTH122
 
 
+def count_pixels(path: Path) -> int:
+    """From its header."""
+    with _failing_as(f"{path} cannot be read as a picture"):
+        image = _opened(path)
+    return int(image.width * image.height)
+
+
 def read_photo(path: Path) -> Photo:
     with _failing_as(f"{path} cannot be read as a picture"):
-        # Through a source, because libvips takes a [...] at the end of a file name for options.
-        image = pyvips.Image.new_from_source(pyvips.Source.new_from_file(os.fsencode(path)), "", fail_on="error")
-        if image.width * image.height > MAX_MEGAPIXELS * 1e6:
-            raise InputError(f"{path} is {image.width} x {image.height}; the limit is {MAX_MEGAPIXELS} megapixels.")
-        if image.get_n_pages() > 1:
-            raise InputError(f"{path} holds {image.get_n_pages()} pages or frames. Save each as its own file.")
+        image = _opened(path, access="sequential")
+        if (count := _count_pictures(path, image)) > 1:
+            raise InputError(f"{path} holds {count} pages or frames. Save each as its own file.")
         if image.format not in ("uchar", "ushort"):  # such files do not say what white is, or if they are linear
             raise InputError(f"{path} holds {image.format} samples. Save it as 8-bit or 16-bit RGB.")
-        image = _as_rgb(image.autorot())[:4]
+        if image.get_typeof("orientation") and image.get("orientation") > 1:
+            image = image.copy_memory().autorot()
+        image = _as_rgb(image)[:4]
         converted = bool(image.get_typeof(PROFILE)) and not is_srgb(image.get(PROFILE))
-        pixels = to_srgb(image) if converted else image
+        image = image.copy_memory() if converted else image  # it is read again when the result is saved
+        pixels = to_srgb(image, 16) if converted else image
         return Photo(torch.from_numpy(pixels.numpy())[None], image, converted)
 
 
@@ -81,9 +111,11 @@ def write_photo(path: Path, pixels: Tensor, like: Photo | None = None) -> None:
     """Saves [1, height, width, channels], with the metadata, depth and profile of `like` where the format can."""
     options = save_options(path)
     with _failing_as(f"{path} cannot be written"), written_whole(path) as partial:
-        image = pyvips.Image.new_from_array(pixels[0].numpy(), interpretation="srgb")
+        image = _as_image(pixels)
+        if like and like.converted:
+            image = with_change(like.stored, _as_image(like.pixels), image)
         if like:
-            image = _with_metadata(from_srgb(image, like.stored) if like.converted else image, like.stored)
+            image = _with_metadata(image, like.stored)
         if options is _JPEG and image.hasalpha():
             image = image.flatten(background=white_level(image))
         image.write_to_target(pyvips.Target.new_to_file(os.fsencode(partial)), path.suffix.lower(), **options)
@@ -95,12 +127,40 @@ def save_options(path: Path) -> dict[str, Any]:
     return SAVE_OPTIONS[path.suffix.lower()]
 
 
+def _opened(path: Path, **options: int | str) -> pyvips.Image:
+    # Through a source, because libvips takes a [...] at the end of a file name for options.
+    source = pyvips.Source.new_from_file(os.fsencode(path))
+    image = pyvips.Image.new_from_source(source, "", fail_on="error", **options)
+    if image.width * image.height > MAX_MEGAPIXELS * 1e6:
+        raise InputError(f"{path} is {image.width} x {image.height}; the limit is {MAX_MEGAPIXELS} megapixels.")
+    return image
+
+
+def _count_pictures(path: Path, image: pyvips.Image) -> int:
+    """A TIFF's thumbnail and pyramid, which are smaller copies of it, do not count."""
+    loader, pages = image.get("vips-loader"), int(image.get_n_pages())
+    if loader.startswith("png"):  # libvips sees only the first frame
+        with suppress(ValueError, SyntaxError, OSError), PngImageFile(path) as png:
+            return int(png.n_frames)
+
+    def is_preview(page: pyvips.Image) -> bool:
+        return bool(page.width < image.width and abs(page.height - page.width * image.height / image.width) <= 2)
+
+    if loader.startswith("tiff") and all(is_preview(_opened(path, page=page)) for page in range(1, pages)):
+        return 1
+    return pages
+
+
+def _as_image(pixels: Tensor) -> pyvips.Image:
+    return pyvips.Image.new_from_array(pixels[0].numpy(), interpretation="srgb")
+
+
 def _as_rgb(image: pyvips.Image) -> pyvips.Image:
     if image.interpretation in ("srgb", "rgb16"):
         return image
     deep = image.format != "uchar"
-    if image.get_typeof(PROFILE):
-        return image.icc_transform("srgb", embedded=True, depth=16 if deep else 8)
+    if image.get_typeof(PROFILE) or image.interpretation == "cmyk":
+        return to_srgb(image, 16 if deep else 8)
     return image.colourspace("rgb16" if deep else "srgb")
 
 

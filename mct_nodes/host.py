@@ -80,7 +80,10 @@ class Standalone:
         }
 
     def curves_path(self, name: str) -> Path:
-        if (path := self.curve_files().get(name)) is None:
+        relative, _, kind = name.removesuffix("]").rpartition(" [")
+        folder = self.folders().get(kind)
+        inside = ".." not in PureWindowsPath(relative).parts and not PureWindowsPath(relative).anchor
+        if not (folder and inside and relative.endswith(curve_files.SUFFIX) and (path := folder / relative).is_file()):
             raise InputError(f"There is no curves file {name!r}. Save one with Save Curves, then press R to list it.")
         return path
 

@@ -66,9 +66,9 @@ def _pictures_in(folder: Path, target: Path) -> dict[Path, Path]:
     """Each with its name below the folder. An output folder inside it holds results, not inputs."""
     root, results = folder.resolve(), target.resolve()
     names = {path: path.relative_to(folder) for path in find_pictures(folder)}
-    if root not in results.parents:
+    if root.is_relative_to(results):
         return names
-    return {path: name for path, name in names.items() if results not in (root / name).parents}
+    return {path: name for path, name in names.items() if not path.parent.resolve().is_relative_to(results)}
 
 
 def _identity(path: Path) -> str:

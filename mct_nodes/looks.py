@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from .chunks import frame_count, items_for
+from .chunks import frame_count, item_for
 from .curves import Curves
 from .fitting.solve import OVERALL_SAMPLES, overall_curves
 from .slicing.portable import transform
@@ -19,10 +19,10 @@ def graded_samples(curves: Curves, image: Tensor, count: int) -> tuple[Tensor, T
     chosen = torch.linspace(0, frames - 1, min(frames, MAX_FRAMES)).round().long().tolist()
     side = round((count / len(chosen)) ** 0.5)
     colours, results = [], []
-    for frame in (slice(frame, frame + 1) for frame in chosen):
-        pixels = picked(image[items_for(frame, len(image))], min(side, image.shape[1]), min(side, image.shape[2]))
+    for frame in chosen:
+        pixels = picked(image[item_for(frame, len(image))], min(side, image.shape[1]), min(side, image.shape[2]))
         colours.append(unit(to_float(pixels[..., :3])).cpu())
-        results.append(transform(colours[-1], curves[items_for(frame, len(curves))].to(CPU)))
+        results.append(transform(colours[-1], curves[item_for(frame, len(curves))].to(CPU)))
     return torch.cat(colours).view(-1, 3), torch.cat(results).reshape(-1, 3)
 
 

@@ -1,11 +1,12 @@
 """Masks as ComfyUI passes them: of any size, with 1 for selected."""
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from .downsampling import resize
 from .errors import InputError
-from .tensors import to_float, unit
+from .tensors import allocate, to_float, unit
 
 
 def checked_mask(mask: Tensor) -> Tensor:
@@ -17,16 +18,26 @@ def checked_mask(mask: Tensor) -> Tensor:
 
 def fitted_mask(mask: Tensor, height: int, width: int, invert: bool) -> Tensor:
     """The mask in float32 at a picture's size."""
-    mask = to_float(mask)
+    # Torch's own allocation would take longer than the work, but `out` rules out gradients.
+    if mask.dtype != torch.float32:
+        mask = _room(mask, mask.shape).copy_(mask) if mask.is_floating_point() else to_float(mask)
     if invert:  # before resizing, whose rounding would leave 1 - 1 a hair above 0
-        mask = 1 - mask
+        mask = torch.sub(1, mask, out=None if mask.requires_grad else _room(mask, mask.shape))
     if mask.shape[1] > height or mask.shape[2] > width:
         mask = resize(mask[..., None], min(height, mask.shape[1]), min(width, mask.shape[2]))[..., 0]
-    if mask.shape[1:] != (height, width):
-        wide = F.interpolate(unit(mask)[:, None], (mask.shape[1], width), mode="bilinear")
-        # With the columns as channels, whole rows are blended at once: twice as fast as both axes in one call.
-        mask = F.interpolate(wide.permute(0, 3, 1, 2), (1, height), mode="bilinear")[:, :, 0].mT
-    return mask
+    if mask.shape[1:] == (height, width):
+        return mask
+    if mask.requires_grad or not mask.is_cpu:
+        return F.interpolate(unit(mask)[:, None], (height, width), mode="bilinear")[:, 0]
+    # With the columns as channels, whole rows are blended at once: twice as fast as both axes in one call.
+    wide = F.interpolate(unit(mask)[:, None], (mask.shape[1], width), mode="bilinear").permute(0, 3, 1, 2)
+    out = _room(mask, (len(mask), 1, height, width))
+    torch.ops.aten.upsample_bilinear2d.out(wide, (1, height), False, out=out.permute(0, 3, 1, 2))
+    return out[:, 0]
+
+
+def _room(like: Tensor, shape: tuple[int, ...]) -> Tensor:
+    return allocate(shape, torch.float32, like.device)
 
 
 def selects_nothing(mask: Tensor, invert: bool) -> bool:

@@ -6,13 +6,14 @@ import torch.nn.functional as F
 from PIL import Image, ImageDraw
 from torch import Tensor
 
+from .chunks import item_for
 from .colour import LUMA
 from .curves import Curves
 from .downsampling import resize
 from .lut import Lut
 from .slicing import slice_curves
 from .slicing.portable import transform
-from .tensors import checked_image
+from .tensors import CPU, checked_image
 
 SIDE, MARGIN, CAPTION = 384, 12, 30
 OVERSAMPLING = 2
@@ -26,7 +27,7 @@ LEAST_FULL_SCALE = 8 / 255
 @torch.no_grad()
 def preview(curves: Curves, image: Tensor | None = None, frame: int = 0) -> Tensor:
     """One frame's curves beside a map of their change: to the picture, or without one to a middle grey."""
-    curves = curves[[min(frame, len(curves) - 1)]].to(torch.device("cpu"))
+    curves = curves[item_for(frame, len(curves))].to(CPU)
     small = torch.full((1, SIDE, SIDE, 3), 0.5) if image is None else _small(image, frame)
     what = "Change to middle grey" if image is None else "Change"
     return _strip(
@@ -51,7 +52,7 @@ def lut_preview(lut: Lut, curves: Curves, image: Tensor, strength: float) -> Ten
 def _small(image: Tensor, frame: int) -> Tensor:
     image = checked_image(image)
     width = min(max(round(SIDE * image.shape[2] / image.shape[1]), SIDE * 2 // 3), 2 * SIDE)
-    return resize(image[min(frame, len(image) - 1), None], SIDE, width)[..., :3].cpu()
+    return resize(image[item_for(frame, len(image))], SIDE, width)[..., :3].cpu()
 
 
 def _graph(curves: Curves) -> Image.Image:

@@ -11,6 +11,8 @@ from typing import TypeVar
 
 import torch
 
+from mct_nodes.sharing import use_threads
+
 Batch = TypeVar("Batch")
 STEPS_AHEAD = 2
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
@@ -36,17 +38,12 @@ def drawn_ahead(draw: Callable[[int], Batch], first_step: int, share: float) -> 
             yield batch
 
     try:
-        drawer.submit(_use_threads, drawing).result()
-        _use_threads(threads - drawing)
+        drawer.submit(use_threads, drawing).result()
+        use_threads(threads - drawing)
         yield batches()
     finally:
         drawer.shutdown(cancel_futures=True)
-        _use_threads(threads)
-
-
-def _use_threads(count: int) -> None:
-    torch.get_num_threads()  # a thread's first call resets its count
-    torch.set_num_threads(max(1, count))
+        use_threads(threads)
 
 
 def _keep_freed_memory() -> None:

@@ -16,6 +16,7 @@ from mct_nodes.backbones import PaperBackbone
 from mct_nodes.downsampling import resize
 from mct_nodes.files import read_photo, save_options
 from mct_nodes.model import Model
+from mct_nodes.style import Style
 from mct_nodes.tensors import to_float, unit
 
 from . import measures
@@ -63,11 +64,13 @@ def _run(arguments: argparse.Namespace) -> int:
     layout = find_examples(arguments.data, test=True, backwards=model.description.get("task") in BACKWARDS)
     for problem in layout.problems:
         tqdm.write(f"Skipped: {problem}", sys.stderr)
-    reference = arguments.reference and read_photo(arguments.reference).pixels
+    reference = style_reference(read_photo(arguments.reference).pixels) if arguments.reference else None
 
     def translate(image: Tensor, target: Tensor | None = None) -> Tensor:
-        look = (target if reference is None else reference) if model.takes_style else None
-        return _translated(model, image, look, arguments.base, device)
+        style = reference
+        if model.takes_style and style is None and target is not None:
+            style = style_reference(target)
+        return _translated(model, image, style, arguments.base, device)
 
     if layout.goal is not None:
         scores = _unpaired(
@@ -89,8 +92,7 @@ def _run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _translated(model: Model, image: Tensor, look: Tensor | None, base: bool, device: torch.device) -> Tensor:
-    style = None if look is None else style_reference(look)
+def _translated(model: Model, image: Tensor, style: Style | None, base: bool, device: torch.device) -> Tensor:
     if not base or (model.takes_style and style is None):
         return model(image, style=style)
     assert isinstance(model.network, PaperBackbone)

@@ -121,4 +121,4 @@ def as_knots(tones: Tensor, maps: Tensor, colourfulness: Tensor) -> Tensor:
     """The knots for a tone curve [frames, knots], then maps [frames, rows, columns, 5, 3], then a gain on colour."""
     maps = maps + torch.eye(5, device=tones.device)[:, 1:4]
     maps = to_rgb(maps * F.pad(colourfulness.expand(-1, 2), (1, 0), value=1)[:, None, None, None])
-    return torch.einsum("bkf,brcfo->brcko", features_of_knots(tones), maps).unflatten(3, (3, -1))
+    return torch.unflatten(torch.einsum("bkf,brcfo->brcko", features_of_knots(tones), maps), 3, (3, -1))

@@ -1,13 +1,12 @@
 """The area resize in numba, at the speed of reading the picture once."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from torch import Tensor
 
 from ..native.compiling import kernel
-from ..native.samples import NOTHING, ONE, ZERO, Array, accepts, as_array, as_strided, decode, read_row, unit, weigh
+from ..native.samples import ONE, ZERO, Array, accepts, as_array, decode, flat_rows, unit, weigh
 from ..native.threads import share_out, task_pixels
 from ..native.vectors import LANES, add, divide, load, spread, store
 from .windows import windows
@@ -17,48 +16,47 @@ __all__ = ["accepts", "run"]
 
 def run(image: Tensor, weights: Tensor | None, out: Tensor) -> None:
     frames, height, width, channels = image.shape
-    source, result = as_strided(image), as_array(out).reshape(frames, out.shape[1], -1)
-    masks = None if weights is None else as_array(weights.contiguous()).reshape(frames, -1)
-    edges = *windows(height, out.shape[1]), *windows(width, out.shape[2])
-    group = max(1, task_pixels(frames * height * width) * out.shape[1] // (height * width))
+    source, result = as_array(image), as_array(out).reshape(frames, out.shape[1], -1)
+    tops, bottoms = windows(height, out.shape[1])
+    columns = windows(width, out.shape[2])
+    group = max(1, task_pixels(frames * height * width) * len(tops) // (height * width))
 
-    def average_bands(bands: Iterator[tuple[int, int]]) -> None:
-        spare = np.empty(width * channels, source[0].dtype)
-        scratch = [np.zeros(length + LANES, np.float32) for length in (len(spare), len(spare), result.shape[2])]
-        for frame, first in bands:
-            rows = source, frame, first, spare
-            mask = NOTHING if masks is None else masks[frame]
-            _average_band(rows, mask, edges, tuple(scratch), result[frame, first : first + group])
+    def average_bands(bands: Iterator[tuple[int, slice]]) -> None:
+        scratch = tuple(np.zeros(pixels * channels + LANES, np.float32) for pixels in (width, width, out.shape[2]))
+        for frame, band in bands:
+            top, bottom = tops[band][0], bottoms[band][-1]
+            mask = None if weights is None else np.ascontiguousarray(as_array(weights)[frame, top:bottom])
+            edges = tops[band] - top, bottoms[band] - top, *columns
+            _average_band(flat_rows(source[frame, top:bottom]), mask, edges, scratch, result[frame, band])
 
-    share_out(average_bands, [(frame, first) for frame in range(frames) for first in range(0, out.shape[1], group)])
+    firsts = range(0, len(tops), group)
+    share_out(average_bands, [(frame, slice(first, first + group)) for frame in range(frames) for first in firsts])
 
 
 @kernel
 def _average_band(
-    rows: tuple[Any, int, int, Array], mask: Array, edges: tuple[Array, ...], scratch: tuple[Array, ...], out: Array
+    rows: Array, mask: Array | None, edges: tuple[Array, ...], scratch: tuple[Array, ...], out: Array
 ) -> None:
     tops, bottoms, lefts, rights = edges
-    source, frame, first, spare = rows
     amounts, sums, means = scratch
-    channels = out.shape[1] // len(lefts)
-    width = len(spare) // channels
+    channels, count = out.shape[1] // len(lefts), len(sums) - LANES
     for y in range(len(out)):
-        top, bottom = tops[first + y], bottoms[first + y]
-        for i in range(len(spare)):
+        for i in range(count):
             sums[i] = ZERO
-        for source_row in range(top, bottom):
-            row = read_row(source, frame, source_row, channels, spare)
-            if len(mask):
-                weigh(mask[source_row * width : (source_row + 1) * width], ONE, channels, amounts)
-                for i in range(len(row)):
-                    sums[i] += unit(decode(row[i])) * amounts[i]
-            else:
-                for i in range(len(row)):
+        for source_row in range(tops[y], bottoms[y]):
+            row = rows[source_row]
+            if mask is None:  # numba compiles only the branch that a call takes
+                for i in range(count):
                     sums[i] += unit(decode(row[i]))
+            else:
+                weigh(mask[source_row], ONE, channels, amounts)
+                for i in range(count):
+                    sums[i] += unit(decode(row[i])) * amounts[i]
         for x in range(len(lefts)):
             total = load(sums, lefts[x] * channels)
             for column in range(lefts[x] + 1, rights[x]):
                 total = add(total, load(sums, column * channels))
-            store(means, x * channels, divide(total, spread(np.float32((bottom - top) * (rights[x] - lefts[x])))))
+            area = np.float32((bottoms[y] - tops[y]) * (rights[x] - lefts[x]))
+            store(means, x * channels, divide(total, spread(area)))
         for i in range(out.shape[1]):
             out[y, i] = means[i]

@@ -29,8 +29,3 @@ def kernel(function: Callable[..., Any]) -> Any:
 def helper(function: Callable[..., Any]) -> Any:
     """Compiles a function that only kernels call."""
     return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
-
-
-def inlined(function: Callable[..., Any]) -> Any:
-    """A helper that may return a view of an array, which one compiled on its own could not."""
-    return numba.njit(inline="always", **_OPTIONS)(function)

@@ -10,14 +10,14 @@ from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .compiling import helper, inlined
+from .compiling import helper, kernel
 
 Array = NDArray[Any]
 ZERO, ONE = np.float32(0), np.float32(1)
-NOTHING = np.empty(0, np.float32)
 _FLOAT = ir.FloatType()
 
 
@@ -88,36 +88,42 @@ def unit(value: np.float32) -> Any:
     return clamp(value, ZERO, ONE)
 
 
-def as_strided(image: Tensor) -> tuple[Array, tuple[int, ...]]:
-    """The memory that [frames, height, width, channels] spans, and the strides: one numba type for every layout."""
-    span = 1 + sum((length - 1) * stride for length, stride in zip(image.shape, image.stride(), strict=True))
-    return as_array(image.detach().as_strided((span,), (1,))), image.stride()
+def flat_rows(band: Array) -> Array:
+    """[rows, width, channels] as contiguous [rows, width * channels or more], copied only if it has to be."""
+    rows, width, channels = band.shape
+    strides = row_stride, pixel_stride, channel_stride = tuple(stride // band.itemsize for stride in band.strides)
+    if band.flags.c_contiguous:
+        return band.reshape(rows, -1)
+    if pixel_stride == channels and channel_stride == 1 and row_stride >= width * channels:  # a crop
+        return as_strided(band, (rows, row_stride), (band.strides[0], band.itemsize))
+    out = np.empty((rows, width * channels), band.dtype)
+    span = 1 + sum((length - 1) * stride for length, stride in zip(band.shape, strides, strict=True))
+    _gather(as_strided(band, (span,), (band.itemsize,)), strides, channels, out)
+    return out
 
 
-@inlined
-def read_row(image: tuple[Array, tuple[int, ...]], frame: int, y: int, channels: int, spare: Array) -> Array:
-    """The row's samples side by side. They are copied into `spare`, which is as long, only if they lie apart."""
-    memory, (frame_stride, row_stride, pixel_stride, channel_stride) = image
-    red = memory[frame * frame_stride + y * row_stride :]
-    if pixel_stride == channels and channel_stride == 1:
-        return red[: len(spare)]
-    planes = red, red[channel_stride:], red[2 * channel_stride :]
-    # Constant strides let the usual cases vectorise.
-    if channels == 3 and pixel_stride == 1:
-        _interleave(planes, 1, spare)
-    elif channels == 3 and pixel_stride == 4:
-        _interleave(planes, 4, spare)
-    else:
-        for channel in range(channels):
-            for x in range(len(spare) // channels):
-                spare[np.uintp(x * channels + channel)] = red[np.uintp(x * pixel_stride + channel * channel_stride)]
-    return spare
+@kernel
+def _gather(memory: Array, strides: tuple[int, int, int], channels: int, out: Array) -> None:
+    # numpy's copy is several times slower, since its inner loop is three samples long.
+    row_stride, pixel_stride, channel_stride = strides
+    for y in range(len(out)):
+        red, row = memory[y * row_stride :], out[y]
+        planes = red, red[channel_stride:], red[2 * channel_stride :]
+        # Constant strides let the usual cases vectorise.
+        if channels == 3 and pixel_stride == 1:
+            _interleave(planes, 1, row)
+        elif channels == 3 and pixel_stride == 4:
+            _interleave(planes, 4, row)
+        else:
+            for channel in range(channels):
+                for x in range(len(row) // channels):
+                    row[np.uintp(x * channels + channel)] = red[np.uintp(x * pixel_stride + channel * channel_stride)]
 
 
 @helper
-def _interleave(planes: tuple[Array, ...], step: int, spare: Array) -> None:
-    for x in range(len(spare) // 3):
-        spare[3 * x], spare[3 * x + 1], spare[3 * x + 2] = planes[0][step * x], planes[1][step * x], planes[2][step * x]
+def _interleave(planes: tuple[Array, ...], step: int, row: Array) -> None:
+    for x in range(len(row) // 3):
+        row[3 * x], row[3 * x + 1], row[3 * x + 2] = planes[0][step * x], planes[1][step * x], planes[2][step * x]
 
 
 @helper

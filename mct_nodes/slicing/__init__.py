@@ -10,7 +10,7 @@ from types import ModuleType
 import torch
 from torch import Tensor
 
-from ..chunks import Progress, frame_count, in_chunks, items_for
+from ..chunks import Progress, frame_count, in_chunks, is_out_of_memory, items_for
 from ..curves import Curves
 from ..errors import InputError
 from ..fast_kernels import FastKernel
@@ -56,8 +56,15 @@ def slice_curves(
 
     def slice_chunk(chunk: slice) -> None:
         fast = None if differentiate else FAST_KERNELS.get(image.device.type)
-        stays = fast is not None and not fast.retired(image.device)
-        device = image.device if stays else spare_device or image.device
+        if spare_device and spare_device != image.device and (fast is None or fast.retired(image.device)):
+            try:
+                return slice_on(spare_device, chunk)
+            except RuntimeError as error:  # a lone frame cannot be split, but it can stay where it is
+                if chunk.stop - chunk.start > 1 or not is_out_of_memory(error):
+                    raise
+        return slice_on(image.device, chunk)
+
+    def slice_on(device: torch.device, chunk: slice) -> None:
         weights = None
         if masks is not None:
             weights = masks[items_for(chunk, len(masks))].to(device)

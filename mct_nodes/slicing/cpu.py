@@ -5,7 +5,6 @@ simple enough to vectorise, so main memory is read once and written once.
 """
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import torch
@@ -13,20 +12,7 @@ from torch import Tensor
 
 from ..curves import Curves
 from ..native.compiling import helper, kernel
-from ..native.samples import (
-    NOTHING,
-    ZERO,
-    Array,
-    accepts,
-    as_array,
-    as_strided,
-    clamp,
-    decode,
-    encode,
-    read_row,
-    unit,
-    weigh,
-)
+from ..native.samples import ZERO, Array, accepts, as_array, clamp, decode, encode, flat_rows, unit, weigh
 from ..native.tables import (
     FLOATS_PER_KNOT,
     FLOATS_PER_SLOPE,
@@ -45,12 +31,13 @@ __all__ = ["accepts", "run"]
 BLOCK_PIXELS = 256
 PIXELS_PER_SLOPE = 2  # in a row, for a table of slopes to pay
 LARGE_JOB_PIXELS = 1 << 20
+NOTHING = np.empty(0, np.float32)
 
 
 def run(image: Tensor, curves: Curves, strength: float, mask: Tensor | None, out: Tensor) -> None:
     frames, height, width, channels = image.shape
     _, rows, columns, _, knots, _ = curves.knots.shape
-    source, result = as_strided(image), as_array(out).reshape(frames, height, -1)
+    source, result = as_array(image), as_array(out).reshape(frames, height, -1)
     grids = np.ascontiguousarray(as_array(curves.knots)).reshape(frames, rows, -1)
     guides = None if curves.guide is None else as_array(curves.guide).reshape(frames, 12).copy()
     masks = None if mask is None else as_array(mask)
@@ -67,14 +54,15 @@ def run(image: Tensor, curves: Curves, strength: float, mask: Tensor | None, out
     def slice_bands(bands: Iterator[tuple[int, slice]]) -> None:
         tables = _zeros(entries * FLOATS_PER_KNOT), _zeros(entries * FLOATS_PER_SLOPE) if sloped else NOTHING
         places, *scratch = (_zeros(BLOCK_PIXELS * channels) for _ in range(4))
-        spare = np.empty(width * channels, result.dtype)
         for frame, band in bands:
             _slice_band(
-                (source, frame, band.start, spare),
+                flat_rows(source[frame, band]),
                 result[frame, band],
                 NOTHING if masks is None else masks[frame, band].ravel(),
                 np.float32(strength),
-                (grids[frame], knots, NOTHING if guides is None else guides[frame], bool(curves.tanh)),
+                (grids[frame], knots),
+                None if guides is None else guides[frame],
+                curves.tanh or None,
                 (above[band], down[band], left, across, origins),
                 (*tables, places.view(np.int32), *scratch),
             )
@@ -94,20 +82,21 @@ def _zeros(count: int) -> Array:
 
 @kernel
 def _slice_band(
-    rows: tuple[Any, int, int, Array],
+    source: Array,
     out: Array,
     mask: Array,
     strength: np.float32,
-    curves: tuple[Array, int, Array, bool],
+    curves: tuple[Array, int],
+    guide: Array | None,  # numba does not compile a branch that a None rules out
+    tanh: bool | None,
     lattice: tuple[Array, ...],
     scratch: tuple[Array, ...],
 ) -> None:
-    source, frame, top, spare = rows
-    grid, knots, guide, tanh = curves
+    grid, knots = curves
     above, down, left, across, origins = lattice
     table, slopes, places, shares, graded, amounts = scratch
     width, cell = len(left), 9 * knots
-    channels = len(spare) // width
+    channels = out.shape[1] // width
     next_row = 1 if len(grid) > 1 else 0
     next_cell = cell if grid.shape[1] > cell else 0
     knot_floats = FLOATS_PER_SLOPE if len(slopes) else FLOATS_PER_KNOT
@@ -115,7 +104,6 @@ def _slice_band(
         amounts[i] = ZERO if i % channels == 3 else strength
 
     for y in range(len(out)):
-        row = read_row(source, frame, top + y, channels, spare)
         upper, lower = grid[above[y]], grid[above[y] + next_row]
         if len(slopes):
             blend_rows(upper, lower, down[y], table)
@@ -123,8 +111,8 @@ def _slice_band(
         for start in range(0, width, BLOCK_PIXELS):
             stop = min(start + BLOCK_PIXELS, width)
             span = slice(start * channels, stop * channels)
-            samples, result = row[span], out[y][span]
-            if len(guide):
+            samples, result = source[y][span], out[y][span]
+            if guide is not None:
                 _apply_guide(samples, channels, guide, graded)
                 _find_knots(graded[: len(samples)], origins[span], knots, knot_floats, places, shares)
             else:
@@ -136,7 +124,7 @@ def _slice_band(
                 reach = slice(left[start] * cell, (left[stop - 1] + 1) * cell + next_cell)
                 blend_rows(upper[reach], lower[reach], down[y], table)
                 look_up_knots(table, next_cell, channels, block)
-            if tanh:
+            if tanh is not None:
                 _squash(graded[: len(samples)])
             if len(mask):
                 weigh(mask[y * width + start : y * width + stop], strength, channels, amounts)

@@ -1,5 +1,7 @@
 """Averages curves over the frames of one shot."""
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -18,8 +20,11 @@ class Shot:
         self, curves: Curves, small: Tensor, links: Links, positions: Tensor, reliable: Tensor, cancels: bool
     ) -> None:
         """`positions` say how unlike the frames' light is. `cancels` takes changes of colour out of the result."""
-        self.curves, self.positions, self.cancels = curves, positions, cancels
-        self.sources = reliable.nonzero()[:, 0] if reliable.any() else torch.arange(len(small))
+        self.guide, self.positions, self.cancels = curves.guide, positions, cancels
+        # [input channel, frames, rows, columns, output channel, knot], so that a run of frames is never copied.
+        self.knots = curves.knots.permute(3, 0, 1, 2, 5, 4).contiguous()
+        self.reliable = reliable | ~reliable.any()
+        self.sources = self.reliable.nonzero()[:, 0]
         self.colours = F.avg_pool2d(small, small.shape[2] // CELL_SIDE)
         # Each frame's place and colour in terms of the first's. Doubles keep their ratios exact over a long shot.
         motions = [torch.eye(3).double()]
@@ -37,27 +42,28 @@ class Shot:
     def steady(self, frame: int) -> tuple[Tensor, Tensor | None]:
         """The frame's knots and guide."""
         nearest = int(self.sources[(self.sources - frame).abs().argmin()])
-        others = self.sources[(self.sources - nearest).abs() < REACH]
-        bell = (-((others - nearest) / SPREAD).square() / 2).exp() - torch.tensor(-((REACH / SPREAD) ** 2) / 2).exp()
-        says = bell * (-(self.positions[others] - self.positions[nearest]).square().sum(1) / 2).clamp(min=-30).exp()
+        others = slice(max(0, nearest - REACH + 1), min(nearest + REACH, len(self.reliable)))
+        away = torch.arange(others.start, others.stop) - nearest
+        bell = (-(away / SPREAD).square() / 2).exp() - math.exp(-((REACH / SPREAD) ** 2) / 2)
+        unlike = (self.positions[others] - self.positions[nearest]).square().sum(1)
+        says = bell * (-unlike / 2).clamp(min=-30).exp() * self.reliable[others]
 
-        motions = torch.linalg.solve(self.motions[others], self.motions[frame].expand(len(others), 3, 3)).float()
+        motions = torch.linalg.solve(self.motions[others], self.motions[frame].expand(len(says), 3, 3)).float()
         places = self.cells @ motions[:, :2].mT
         gains = (self.gains[frame] / self.gains[others]).float()
         offsets = ((self.offsets[frame] - self.offsets[others]) / self.gains[others]).float()
         weights = says[:, None] * self._likeness(frame, others, places, gains, offsets)
 
-        knots = self.curves.knots[others]
+        knots = list(self.knots[:, others])
         if self.cancels:
             knots = _after(knots, gains, offsets)
-        guide = self.curves.guide
-        mean_guide = None if guide is None else torch.tensordot(says / says.sum(), guide[others], 1)
+        mean_guide = None if self.guide is None else torch.tensordot(says / says.sum(), self.guide[others], 1)
         return _gathered(knots, places, weights / weights.sum(0)), mean_guide
 
-    def _likeness(self, frame: int, others: Tensor, places: Tensor, gains: Tensor, offsets: Tensor) -> Tensor:
+    def _likeness(self, frame: int, others: slice, places: Tensor, gains: Tensor, offsets: Tensor) -> Tensor:
         """Whether each other frame shows the same thing at each cell, so that nothing that moves leaves a trail."""
         if len(self.cells) == 1:
-            return torch.ones(len(others), 1)
+            return torch.ones(len(places), 1)
 
         def at(colours: Tensor, where: Tensor) -> Tensor:
             return F.grid_sample(colours, where[:, None], padding_mode="border", align_corners=False)[:, :, 0]
@@ -68,25 +74,28 @@ class Shot:
         return 1 / (1 + misfit + beyond.square()).square() + LEAST_SAY
 
 
-def _after(knots: Tensor, gains: Tensor, offsets: Tensor) -> Tensor:
+def _after(knots: list[Tensor], gains: Tensor, offsets: Tensor) -> list[Tensor]:
     """Curves that first apply each frame's gain and offset. Past their ends they go straight on."""
-    count = knots.shape[4]
+    count = knots[0].shape[-1]
     levels = (torch.linspace(0, 1, count) * gains[..., None] + offsets[..., None]) * (count - 1)
     below = levels.floor().clamp(0, count - 2)
     first, share = F.one_hot(below.long(), count).float(), (levels - below)[..., None]
-    return torch.einsum("spjk,srcpkq->srcpjq", torch.lerp(first, first.roll(1, 3), share), knots)
+    mixes = torch.lerp(first, first.roll(1, 3), share).mT.unbind(1)
+    return [(each.flatten(1, 3) @ mix).view_as(each) for each, mix in zip(knots, mixes, strict=True)]
 
 
-def _gathered(knots: Tensor, places: Tensor, weights: Tensor) -> Tensor:
+def _gathered(knots: list[Tensor], places: Tensor, weights: Tensor) -> Tensor:
     """For each cell, the weighted sum over frames of the curves at its place in each."""
-    frames, rows, columns = knots.shape[:3]
-    last = torch.tensor([columns - 1, rows - 1])
-    position = (places.clamp(-1, 1) + 1) / 2 * last
-    corners = torch.tensor([(0, 0), (1, 0), (0, 1), (1, 1)])
-    cells = position.floor().long()[:, :, None] + corners
-    shares = (1 - (position[:, :, None] - cells).abs()).prod(3) * weights[..., None]
-    column, row = torch.minimum(cells, last).unbind(3)
-    index = (torch.arange(frames)[:, None, None] * rows + row) * columns + column
-    index, shares = (each.transpose(0, 1).flatten(1) for each in (index, shares))
-    summed = F.embedding_bag(index, knots.reshape(frames * rows * columns, -1), mode="sum", per_sample_weights=shares)
-    return summed.view(knots.shape[1:])
+    frames, rows, columns = knots[0].shape[:3]
+
+    def neighbours(place: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        position = (place.T.clamp(-1, 1) + 1) / 2 * (count - 1)
+        below, share = position.long(), position.frac()
+        return torch.stack([below, (below + 1).clamp(max=count - 1)], 1), torch.stack([1 - share, share], 1)
+
+    (column, across), (row, down) = neighbours(places[..., 0], columns), neighbours(places[..., 1], rows)
+    index = (((torch.arange(frames) * rows + row) * columns)[:, :, None] + column[:, None]).flatten(1)
+    shares = ((down * weights.T[:, None])[:, :, None] * across[:, None]).flatten(1)
+    tables = (each.view(frames * rows * columns, -1) for each in knots)
+    sums = [F.embedding_bag(index, table, mode="sum", per_sample_weights=shares) for table in tables]
+    return torch.stack(sums, 1).view(rows, columns, 3, 3, -1).mT
