@@ -13,8 +13,9 @@ CHUNK_VALUES = 1 << 24
 
 
 def is_out_of_memory(error: Exception) -> bool:
-    """Apple GPUs, and CUDA outside torch's own allocator, say so only in words."""
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or "out of memory" in str(error).lower()
+    """On Apple GPUs, in main memory, and on CUDA outside its own allocator, torch says so only in words."""
+    said = "out of memory" in str(error) or "DefaultCPUAllocator" in str(error)
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or (said and isinstance(error, RuntimeError))
 
 
 def in_chunks(

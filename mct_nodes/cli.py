@@ -3,14 +3,16 @@
 import argparse
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
 import torch
 from tqdm import tqdm
 
+from .chunks import is_out_of_memory
 from .errors import InputError
 from .files import count_pixels, read_photo, write_photo
 from .fitting import DEFAULT_LOCALITY
@@ -51,7 +53,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_intermixed_args(argv)
     try:
         check_strength(arguments.strength)
-        make_curves = curve_maker(arguments, _report)
+        with _within_memory("A file that the options name"):
+            make_curves = curve_maker(arguments, _report)
         jobs, problems = plan(arguments.inputs, arguments.output, arguments.overwrite, guides(arguments))
     except (InputError, OSError) as error:
         _report(str(error))
@@ -77,18 +80,25 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _grade(allowance: Allowance, make_curves: CurveMaker, strength: float, part: str, job: Job) -> bool:
     try:
-        with allowance.taken(count_pixels(job.source)), torch.inference_mode():
+        with allowance.taken(count_pixels(job.source)), _within_memory(job.source), torch.inference_mode():
             photo = read_photo(job.source)
             graded = slice_curves(photo.pixels, make_curves(photo.pixels, job), strength, part=part)
             write_photo(job.output, graded, like=photo)
             del photo, graded
     except InputError as error:
         _report(str(error))
-    except MemoryError:
-        _report(f"{job.source} does not fit in memory.")
-    else:
-        return True
-    return False
+        return False
+    return True
+
+
+@contextmanager
+def _within_memory(what: object) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if is_out_of_memory(error):
+            raise InputError(f"{what} does not fit in memory.") from error
+        raise
 
 
 def _report(problem: str) -> None:

@@ -38,9 +38,7 @@ pyvips.cache_set_max(0)
 @dataclass(frozen=True)
 class Photo:
     pixels: Tensor  # [1, height, width, 3 or 4], upright, in sRGB, of 8 or 16 bits
-    stored: (
-        pyvips.Image
-    )  # with the file's metadata, depth and profile. Unless `converted`, its pixels are spent.
+    stored: pyvips.Image  # with the file's metadata, depth and profile. Unless `converted`, its pixels are spent.
     converted: bool  # whether `pixels` had to be converted from that profile
 
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
+import torch
 from torch import Tensor
 
 from . import curve_files
@@ -109,8 +110,8 @@ def _mask(arguments: Namespace) -> Tensor | None:
     """Its brightness, with transparency as black."""
     if not arguments.mask:
         return None
-    pixels = read_photo(arguments.mask).pixels
-    mask = to_float(pixels[..., :3]).mean(3) * to_float(pixels[..., 3:]).prod(3)
+    bands = map(to_float, read_photo(arguments.mask).pixels.split(256, 1))
+    mask = torch.cat([band[..., :3].mean(3) * band[..., 3:].prod(3) for band in bands], 1)
     if selects_nothing(mask, arguments.invert_mask):
         raise InputError(f"The mask {arguments.mask} selects nothing. Paint it, leave it out, or switch --invert-mask.")
     return mask

@@ -8,12 +8,21 @@ from pathlib import Path
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from PIL import Image
 
 ROOT = Path(__file__).resolve().parents[1]
 SAMPLES = ROOT / "docs" / "samples"
 TASKS = ("dehaze", "retouch")  # those that need no reference
 LEVEL = 1 / 255
+# The same values, as other nodes leave them in memory.
+LAYOUTS = {
+    "planes": lambda image: image.movedim(-1, 1).contiguous().movedim(1, -1),
+    "crop": lambda image: F.pad(image, (0, 0, 2, 5, 1, 1))[:, 1:-1, 2:-5],
+    "one more channel": lambda image: F.pad(image, (0, 1))[..., :-1],
+    "every other pixel": lambda image: image.repeat_interleave(2, 2)[:, :, ::2],
+    "turned": lambda image: image.transpose(1, 2).contiguous().transpose(1, 2),
+}
 
 
 class Pack:

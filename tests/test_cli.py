@@ -1,5 +1,7 @@
 """Which files the command reads and writes, and what it says when it cannot."""
 
+import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -7,7 +9,7 @@ import torch
 from support import as_pillow, psnr, read, sample
 
 import mct_nodes
-from mct_nodes import files
+from mct_nodes import cli, files
 from mct_nodes.cli import main
 
 
@@ -39,6 +41,30 @@ def test_a_folder_as_people_keep_it():
         Path("in", junk).write_text("junk")
     assert main(["retouch", "in", "-o", "out [2]"]) == 0
     assert listing("out [2]") == sorted([*names, "old.png"])
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="links need a privilege there")
+def test_linked_folders_are_followed_once():
+    make("in/own/a.png", "elsewhere/b.png")
+    links = {"in/linked": "elsewhere", "in/again": "in/own", "in/own/up": ".", "elsewhere/back": "in", "in/old": "out"}
+    for link, goal in links.items():
+        Path(link).symlink_to(Path(goal).absolute())
+    for _ in range(2):
+        assert main(["dehaze", "in", "-o", "out", "--overwrite"]) == 0
+    assert listing("out") == ["linked/b.png", "own/a.png"]
+
+
+def test_a_folder_that_cannot_be_opened_is_named_and_the_rest_are_done(monkeypatch, capsys):
+    def scandir(path, open_folder=os.scandir):
+        if Path(path).name == "private":
+            raise PermissionError(13, "Permission denied", path)
+        return open_folder(path)
+
+    make("in/a.png", "in/private/b.png")
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", scandir)
+        assert main(["dehaze", "in", "-o", "out"]) == 1
+    assert "private" in capsys.readouterr().err and listing("out") == ["a.png"]
 
 
 def test_results_inside_the_input_folder_are_not_inputs():
@@ -75,6 +101,17 @@ def test_a_broken_picture_is_named_and_the_rest_are_done(capsys, suffix):
     errors = capsys.readouterr().err
     assert all(name in errors for name in (cut.name, "empty.jpg", "gone.jpg"))
     assert listing("out") == ["good.png"]
+
+
+def test_a_picture_that_does_not_fit_in_memory_is_named_and_the_rest_are_done(monkeypatch, capsys):
+    def slice_curves(pixels, *rest, **options):
+        return torch.empty(1 << 60, dtype=torch.uint8) if pixels.shape[1] == 7 else pixels
+
+    make("in/a.png")
+    as_pillow(torch.rand(1, 7, 7, 3)).save("in/huge.png")
+    monkeypatch.setattr(cli, "slice_curves", slice_curves)
+    assert main(["dehaze", "in", "-o", "out"]) == 1 and listing("out") == ["a.png"]
+    assert "huge.png does not fit in memory" in capsys.readouterr().err
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_other(capsys):

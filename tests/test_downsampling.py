@@ -5,6 +5,7 @@ import torch
 import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
+from support import LAYOUTS
 
 from mct_nodes import InputError, downsample
 from mct_nodes.downsampling import cpu, portable
@@ -19,14 +20,17 @@ sides = st.sampled_from([1, 2, 5, 16, 37, 300, 1000])
     small=st.tuples(st.integers(1, 40), st.integers(1, 40)),
     channels=st.sampled_from([3, 4]),
     dtype=st.sampled_from([torch.float32, torch.float16, torch.uint8, torch.uint16]),
-    transposed=st.booleans(),
+    layout=st.sampled_from([torch.clone, *LAYOUTS.values()]),
+    weighted=st.booleans(),
 )
-def test_kernels_agree_with_torchs_area_resize(kernel, size, small, channels, dtype, transposed):
-    image = from_float(torch.rand(2, *size, channels), dtype)
-    image = image.transpose(1, 2) if transposed else image
-    out = torch.empty(2, *small, channels)
-    kernel.run(image, None, out)
-    expected = F.interpolate(to_float(image).double().movedim(-1, 1), small, mode="area").movedim(1, -1)
+def test_kernels_agree_with_torchs_area_resize(kernel, size, small, channels, dtype, layout, weighted):
+    image = layout(from_float(torch.rand(2, *size, channels), dtype))
+    weights, out = torch.rand(2, *size) if weighted else None, torch.empty(2, *small, channels)
+    kernel.run(image, weights, out)
+    values = to_float(image).double()
+    if weighted:
+        values, out = values[..., :3] * weights[..., None], out[..., :3]
+    expected = F.interpolate(values.movedim(-1, 1), small, mode="area").movedim(1, -1)
     torch.testing.assert_close(out, expected.float(), atol=2e-5, rtol=0)
 
 

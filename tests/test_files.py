@@ -1,10 +1,12 @@
 """A file as people really save it gives the same picture as a clean one."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import pyvips
 import torch
-from PIL import Image, ImageCms
+from PIL import Image, ImageCms, ImageOps
 from support import as_pillow, psnr, read, sample
 
 import mct_nodes
@@ -78,7 +80,7 @@ def test_colours_beyond_srgb_are_not_clipped(tmp_path, picture):
     vivid.set_type(pyvips.GValue.blob_type, PROFILE, vips(picture).icc_transform("p3").get(PROFILE))
     vivid.write_to_file(str(tmp_path / "in.png"))
     with Image.open(dehazed(tmp_path / "in.png", None, "--strength", "0")) as saved:
-        np.testing.assert_allclose(np.array(saved), colours, atol=1)
+        assert np.array_equal(saved, colours)
 
 
 @pytest.mark.parametrize("suffix", [".jpg", ".tif"])
@@ -87,6 +89,11 @@ def test_cmyk_becomes_rgb(tmp_path, picture, expected, suffix, keep):
     path = tmp_path / f"in{suffix}"
     vips(picture).icc_transform("cmyk", input_profile="srgb").write_to_file(str(path), Q=100, keep=keep)
     assert psnr(read(dehazed(path, ".png")), expected) > 24
+
+
+def test_the_black_of_a_cmyk_file_is_black(tmp_path):
+    vips(np.zeros((8, 8, 3), np.uint8)).icc_transform("cmyk", input_profile="srgb").tiffsave(tmp_path / "in.tif")
+    assert read_photo(tmp_path / "in.tif").pixels.max() < 8
 
 
 @pytest.mark.parametrize("mode", ["P", "L", "LA", "1", "RGBA"])
@@ -123,10 +130,50 @@ def test_a_format_without_alpha_shows_white_behind_the_picture(tmp_path, picture
     assert read(dehazed(tmp_path / "in.png", ".jpg")).min() == 1
 
 
-def test_an_animation_is_refused_not_cut_to_one_frame(tmp_path, picture):
-    picture.save(tmp_path / "in.gif", save_all=True, append_images=[picture.rotate(180)])
+@pytest.mark.parametrize("name", ["in.gif", "in.png", "in.webp", "in.tif"])
+def test_several_pictures_in_a_file_are_refused_not_cut_to_one(tmp_path, picture, name):
+    picture.save(tmp_path / name, save_all=True, append_images=[picture.rotate(180)])
     with pytest.raises(InputError, match="2 pages or frames"):
-        read_photo(tmp_path / "in.gif")
+        read_photo(tmp_path / name)
+
+
+def saved_with_a_thumbnail(picture, path, **options):
+    picture.save(path, save_all=True, append_images=[picture.reduce(4)], **options)
+
+
+def saved_with_a_clip_after_it(picture, path):
+    picture.save(path, quality=100, subsampling=0)
+    path.write_bytes(path.read_bytes() + b"ftypmp42" * 999)
+
+
+AS_SAVED = {
+    "thumbnail.tif": saved_with_a_thumbnail,
+    "pyramid.tif": lambda picture, path: vips(picture).tiffsave(path, pyramid=True, tile_width=32, tile_height=32),
+    "phone.jpg": partial(saved_with_a_thumbnail, format="MPO", quality=100, subsampling=0),
+    "motion.jpg": saved_with_a_clip_after_it,
+    "progressive.jpe": lambda picture, path: picture.save(path, progressive=True, quality=100, subsampling=0),
+    "really-a-png.jpg": lambda picture, path: picture.save(path, "PNG"),
+    "interlaced.png": lambda picture, path: vips(picture).pngsave(path, interlace=True),
+    "damaged-profile.png": lambda picture, path: picture.save(path, icc_profile=b"damaged" * 30),
+    "damaged-exif.png": lambda picture, path: picture.save(path, exif=b"Exif\0\0MM\0*\xff\xff\xff\xff"),
+}
+
+
+@pytest.mark.parametrize("name", AS_SAVED)
+def test_what_cameras_scanners_and_editors_add_changes_nothing(tmp_path, picture, expected, name):
+    AS_SAVED[name](picture, tmp_path / name)
+    assert main(["dehaze", str(tmp_path), "-o", str(tmp_path / "out")]) == 0
+    (result,) = (tmp_path / "out").iterdir()
+    assert psnr(read(result), expected) > 36
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+def test_each_orientation_is_read_as_pillow_shows_it(tmp_path, picture, orientation, suffix):
+    exif = picture.getexif()
+    exif[ORIENTATION] = orientation
+    picture.save(path := tmp_path / f"in{suffix}", exif=exif)
+    assert np.array_equal(read_photo(path).pixels[0], ImageOps.exif_transpose(picture))
 
 
 def test_float_samples_are_refused_not_guessed_at(tmp_path, picture):

@@ -53,7 +53,7 @@ def jobs(draw):
     knots = random_curves(frames, *grid).knots
     curves = Curves(knots * 16 - 2.4 if tanh else knots, guide, tanh)
     mask = torch.rand(frames, height, width) if draw(st.booleans()) else None
-    return image, curves, draw(st.floats(0, 2, width=16)), mask
+    return image, curves, draw(st.just(1.0) | st.floats(0, 2, width=16)), mask
 
 
 @settings(max_examples=30)

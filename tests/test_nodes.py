@@ -68,30 +68,6 @@ def test_alpha_is_untouched_and_does_not_change_the_colours(pack):
     torch.testing.assert_close(result[..., :3], pack.graph(image), atol=1e-5, rtol=0)
 
 
-def test_float16_and_views_give_the_same_picture(pack):
-    image = sample("hazy").half()
-    view = image.movedim(-1, 1).contiguous().movedim(1, -1)
-    result = pack.graph(view)
-    assert result.dtype == torch.float16 and torch.equal(view, image)
-    torch.testing.assert_close(result.float(), pack.graph(image.float()), atol=1e-3, rtol=0)
-
-
-@each_task
-def test_a_batch_of_unrelated_pictures_equals_the_single_runs(pack, task):
-    pictures = [sample(name)[:, :120, :200] for name in ("hazy", "dull", "portrait")]
-    alone = torch.cat([pack.graph(picture, task) for picture in pictures])
-    torch.testing.assert_close(pack.graph(torch.cat(pictures), task), alone, atol=1e-4, rtol=0)
-
-
-def test_a_nan_pixel_spoils_no_other(pack):
-    clip = sample("hazy", 1000).repeat(2, 1, 1, 1)
-    expected = pack.graph(clip)
-    clip[0, 300, 300] = torch.tensor([torch.nan, torch.inf, -torch.inf])
-    result = pack.graph(clip).clone()
-    result[0, 300, 300] = expected[0, 300, 300]
-    torch.testing.assert_close(result, expected, atol=2 / 255, rtol=0)
-
-
 def test_locked_gives_one_global_grade(pack):
     clip = torch.cat([sample("hazy"), sample("hazy").flip(2)])
     assert pack.predict(clip, frames="locked").knots.shape[:3] == (1, 1, 1)

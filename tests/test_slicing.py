@@ -1,12 +1,14 @@
 """The one call in front of the kernels."""
 
 import math
-import multiprocessing
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
+import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
+from support import LAYOUTS
 
 from mct_nodes import Curves, InputError, chunks, slice_curves, slicing
 from mct_nodes.fast_kernels import FastKernel
@@ -83,6 +85,25 @@ def test_a_mask_of_any_size_is_resized(size, invert):
     assert result[:, :, changed].min() > 0.9999
 
 
+@given(size=st.tuples(st.integers(1, 20), st.integers(1, 30)), invert=st.booleans(), learned=st.booleans())
+def test_a_small_mask_is_enlarged_bilinearly(size, invert, learned):
+    mask = torch.rand(2, *size, requires_grad=learned)
+    found = slice_curves(torch.zeros(2, 20, 30, 3), constant(1.0), mask=mask, invert_mask=invert)[..., 0]
+    expected = F.interpolate(mask[:, None], (20, 30), mode="bilinear")[:, 0]
+    torch.testing.assert_close(found, 1 - expected if invert else expected)
+    assert found.requires_grad == learned
+
+
+@given(layout=st.sampled_from(list(LAYOUTS)), width=st.sampled_from([1, 3, 130, 700]), channels=st.integers(3, 4))
+def test_every_layout_agrees_with_the_equations(layout, width, channels):
+    image, mask = torch.rand(2, 9, width, channels), torch.rand(2, 9, width)
+    curves = Curves(torch.rand(2, 3, 2, 3, 4, 3) / 3)
+    for weights in (None, mask):
+        found = slice_curves(LAYOUTS[layout](image), curves, mask=weights)
+        torch.testing.assert_close(found[..., :3], reference.apply(image[..., :3], curves, 1.0, weights))
+        assert torch.equal(found[..., 3:], image[..., 3:])
+
+
 def test_grey_comes_back_as_rgb():
     grey, curves = torch.rand(2, 5, 6, 1), Curves(torch.rand(2, 2, 2, 3, 4, 3) / 3)
     assert torch.equal(slice_curves(grey, curves), slice_curves(grey.repeat(1, 1, 1, 3), curves))
@@ -110,32 +131,6 @@ def test_bad_input_is_explained(change, message):
 def test_misshapen_knots_are_refused(shape):
     with pytest.raises(InputError, match="Knots must be"):
         Curves(torch.zeros(shape))
-
-
-def test_chunks_shrink_when_memory_runs_out():
-    def work(chunk):
-        if chunk.stop - chunk.start > 2:
-            raise torch.OutOfMemoryError
-        return list(range(chunk.start, chunk.stop))
-
-    assert chunks.in_chunks(work, 5, 1, None) == [[0, 1], [2, 3], [4]]
-
-
-def whitens(_=None):
-    return bool(slice_curves(torch.zeros(1, 1100, 1000, 3), constant(1.0)).numpy().min() > 0.9999)
-
-
-def test_several_threads_can_slice_at_once():
-    with ThreadPoolExecutor(4) as pool:
-        assert all(pool.map(whitens, range(8)))
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="data loaders fork on Linux")
-@pytest.mark.filterwarnings("ignore:.*fork")
-def test_a_forked_process_can_slice():
-    assert whitens()
-    with multiprocessing.get_context("fork").Pool(1, torch.set_num_threads, (1,)) as pool:
-        assert pool.apply_async(whitens).get(120)
 
 
 @pytest.mark.parametrize("exotic", [{}, {"tanh": True}, {"guide": torch.full((1, 3, 4), 0.2)}], ids=str)

@@ -3,7 +3,7 @@ import shutil
 import pytest
 import torch
 from runs import crops, ctrl_c, interfere, save, train, warm_look
-from support import psnr, sample
+from support import psnr, python, sample
 
 import mct_nodes
 from mct_nodes.backbones.mobilenet import MobileNet
@@ -12,6 +12,7 @@ from training import imagenet, loop
 from training.imagenet import fold_into
 from training.recipes import LESSONS
 from training.style.scheme import StyleScheme
+from training.train import main
 
 pytestmark = pytest.mark.usefixtures("no_downloads")
 
@@ -144,3 +145,22 @@ def test_folding_batch_norm_changes_no_result():
     statistics = (published[f"{norm}.{field}"] for field in ("running_mean", "running_var", "weight", "bias"))
     expected = torch.nn.functional.batch_norm(torch.conv2d(features, published[f"{conv}.weight"]), *statistics)
     torch.testing.assert_close(layers[-1](features), expected, atol=3e-3, rtol=0)
+
+
+KILLED_WHILE_SAVING = """
+import os, pathlib, sys
+from training import train
+write, written = pathlib.Path.write_bytes, []
+def cut_short(path, content):
+    written.append(write(path, content[: len(content) // 2] if len(written) == 2 else content))
+    if len(written) == 3:
+        os._exit(0)
+pathlib.Path.write_bytes = cut_short
+train.main()
+"""
+
+
+def test_a_run_killed_while_it_saves_resumes_from_the_checkpoint_before(photos, tmp_path, capsys):
+    command = ["--task", "dehaze", "--data", photos, "--out", tmp_path / "a.safetensors", "--size", 32, "--steps", 5]
+    python("-c", KILLED_WHILE_SAVING, *command)
+    assert main(list(map(str, command))) == 0 and "Resuming from step 2." in capsys.readouterr().out
