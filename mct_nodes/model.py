@@ -1,5 +1,6 @@
 """A trained network, ready to use on pictures."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -103,14 +104,14 @@ class Model:
             raise InputError(f"A style comes from Style Reference or style_reference(), not a {type(style).__name__}.")
 
     def _kept_size(self, image: Tensor) -> tuple[int, int]:
-        _, height, width, _ = image.shape
         largest, smallest = self.network.largest_kept_side, self.network.smallest_side
-        if height * width > largest**2:
+        given = image.shape[1:3]
+        if math.prod(max(side, smallest) for side in given) > largest**2:
             raise InputError(
-                f"keep_size takes pictures up to the area of {largest} x {largest}, not {width} x {height}."
+                f"keep_size takes pictures up to the area of {largest} x {largest}, not {given[1]} x {given[0]}."
                 " Put Downsample first, or turn keep_size off."
             )
-        height, width = (nearest_multiple(max(side, smallest), self.network.side_multiple) for side in (height, width))
+        height, width = (nearest_multiple(max(side, smallest), self.network.side_multiple) for side in given)
         return height, width
 
 

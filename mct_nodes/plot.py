@@ -1,5 +1,7 @@
 """Pictures of curves: what they do to greys, and where they change a photo."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -13,7 +15,7 @@ from .downsampling import resize
 from .lut import Lut
 from .slicing import slice_curves
 from .slicing.portable import transform
-from .tensors import CPU, checked_image
+from .tensors import CPU, checked_image, picked
 
 SIDE, MARGIN, CAPTION = 384, 12, 30
 OVERSAMPLING = 2
@@ -63,7 +65,7 @@ def _graph(curves: Curves) -> Image.Image:
         pen.line([(at, 0), (at, side)], GRID, OVERSAMPLING)
         pen.line([(0, at), (side, at)], GRID, OVERSAMPLING)
     pen.line([(0, side), (side, 0)], GRID, OVERSAMPLING)
-    greys = torch.linspace(0, 1, LEVELS)
+    greys, curves = torch.linspace(0, 1, LEVELS), replace(curves, knots=picked(curves.knots, CELLS_DRAWN, CELLS_DRAWN))
     flats = greys.view(-1, 1, 1, 1, 1).expand(-1, 1, CELLS_DRAWN, CELLS_DRAWN, 3)
     results = torch.cat([transform(flat, curves) for flat in flats]).clamp(0, 1).flatten(1, 2)
     for lines, opacity, width in ((results, 45, 1), (results.mean(1, keepdim=True), 255, 2)):

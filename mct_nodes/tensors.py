@@ -35,7 +35,21 @@ def picked(image: Tensor, height: int, width: int) -> Tensor:
         torch.linspace(0, given - 1, wanted, device=image.device).round().long()
         for given, wanted in zip(image.shape[1:3], (height, width), strict=True)
     )
-    return image[:, rows[:, None], columns]
+    return _restored(_movable(image)[:, rows[:, None], columns], image)
+
+
+def kept_where(condition: Tensor, image: Tensor, otherwise: Tensor) -> Tensor:
+    """The image's own samples, bit for bit, and elsewhere these floats in its dtype."""
+    return _restored(torch.where(condition, _movable(image), _movable(from_float(otherwise, image.dtype))), image)
+
+
+def _movable(samples: Tensor) -> Tensor:
+    """torch 2.7 can neither index uint16 nor choose from it."""
+    return samples.view(torch.int16) if samples.dtype == torch.uint16 else samples
+
+
+def _restored(samples: Tensor, like: Tensor) -> Tensor:
+    return samples if samples.dtype == like.dtype else samples.view(like.dtype)
 
 
 def to_float(samples: Tensor) -> Tensor:

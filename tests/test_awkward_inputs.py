@@ -7,6 +7,7 @@ import torch
 from support import LAYOUTS, LEVEL, sample, smooth_sky
 
 import mct_nodes
+from mct_nodes.tensors import from_float, to_float
 from mct_nodes.weights import shipped
 
 each_model = pytest.mark.parametrize("name", shipped())
@@ -47,11 +48,12 @@ def through_every_node(pack, image, target, mask):
     found["Preview Curves"] = first("MCTPreviewCurves", curves=curves, image=image)
     found["Save LUT"] = first("MCTSaveLUT", curves=curves, image=image, size=9)
     torch.testing.assert_close([image, target, mask], before, atol=0, rtol=0, equal_nan=True)
-    return {name: each[..., :3].float().cpu() for name, each in found.items()}
+    return {name: to_float(each[..., :3]).cpu() for name, each in found.items()}
 
 
 FORMS = LAYOUTS | {
     "float16": torch.Tensor.half,
+    "uint16": lambda image: from_float(image, torch.uint16),
     "opaque alpha": lambda image: torch.cat([image, torch.ones_like(image[..., :1])], 3),
     "one channel": lambda image: image[..., :1],
     "on the GPU": torch.Tensor.cuda,

@@ -92,6 +92,7 @@ def test_an_empty_mask_changes_nothing_and_says_so(pack):
         ({"model": "../README.md"}, "There is no model"),
         ({"frames": "all"}, "auto, separate, locked"),
         ({"keep_size": True, "image": torch.zeros(1).expand(1, 2160, 3840, 3)}, "Put Downsample first"),
+        ({"keep_size": True, "image": torch.zeros(1).expand(1, 1, 3_000_000, 3)}, "Put Downsample first"),
     ],
 )
 def test_backbone_errors_say_what_to_do(pack, given, message):

@@ -2,15 +2,15 @@
 
 from dataclasses import replace
 
-import torch
 from torch import Tensor
 
 from ..colour import LUMA
 from ..curves import Curves
 from ..errors import InputError
-from ..tensors import from_float, to_float, unit
+from ..tensors import kept_where, to_float, unit
 
-WHOLE, BRIGHTNESS, COLOUR = PARTS = ("all", "brightness", "colour")
+WHOLE, BRIGHTNESS = "all", "brightness"
+PARTS = (WHOLE, BRIGHTNESS, "colour")
 
 
 def check_part(part: str) -> None:
@@ -35,8 +35,7 @@ def keep_part(image: Tensor, graded: Tensor, part: str) -> None:
         original = to_float(image[band])
         inside = unit(original)
         change = _kept((to_float(graded[band]) - original).nan_to_num(0), part)
-        result = from_float((inside + change).clamp(0, 1) + (original - inside), graded.dtype)
-        graded[band] = torch.where(change == 0, image[band], result)
+        graded[band] = kept_where(change == 0, image[band], (inside + change).clamp(0, 1) + (original - inside))
 
 
 def _kept(change: Tensor, part: str) -> Tensor:

@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..curves import Curves
-from ..tensors import from_float, to_float, unit
+from ..tensors import kept_where, to_float, unit
 from .lattice import positions
 
 BAND_VALUES = {"cpu": 1 << 19}  # small enough to stay in cache
@@ -24,7 +24,7 @@ def run(image: Tensor, curves: Curves, strength: float, mask: Tensor | None, out
         amount = inside.new_tensor(strength) if mask is None else strength * unit(mask[:, band, :, None])
         graded = transform(inside, curves, top, height).clamp(0, 1)
         result = torch.lerp(inside, graded, amount).clamp(0, 1) + (original - inside)
-        out[:, band, :, :3] = torch.where(amount == 0, image[:, band, :, :3], from_float(result, out.dtype))
+        out[:, band, :, :3] = kept_where(amount == 0, image[:, band, :, :3], result)
     out[..., 3:] = image[..., 3:]
 
 
