@@ -41,7 +41,10 @@ def load(_: Any, array: Any, index: Any) -> Any:
     """array[index : index + 8], unchecked."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments, _VECTOR), typ=_VECTOR, align=4)
+        address = _address(context, builder, signature, arguments, _VECTOR)
+        # An opaque pointer needs the type, and numba before 0.61 cannot be told it.
+        kind = {"typ": _VECTOR} if getattr(address.type, "is_opaque", False) else {}
+        return builder.load(address, align=4, **kind)
 
     return vector(array, types.intp), generate
 
