@@ -13,8 +13,9 @@ from PIL.PngImagePlugin import PngImageFile
 from torch import Tensor
 
 from .errors import InputError
-from .profiles import PROFILE, is_srgb, to_srgb, white_level, with_change
+from .profiles import PROFILE, first_bands, is_srgb, to_srgb, white_level, with_change
 from .storage import written_whole
+from .tensors import CPU, allocate
 
 MAX_MEGAPIXELS = 300
 _JPEG = {"Q": 95, "subsample_mode": "off"}
@@ -98,11 +99,10 @@ def read_photo(path: Path) -> Photo:
             raise InputError(f"{path} holds {image.format} samples. Save it as 8-bit or 16-bit RGB.")
         if image.get_typeof("orientation") and image.get("orientation") > 1:
             image = image.copy_memory().autorot()
-        image = _as_rgb(image)[:4]
+        image = first_bands(_as_rgb(image), 4)
         converted = bool(image.get_typeof(PROFILE)) and not is_srgb(image.get(PROFILE))
         image = image.copy_memory() if converted else image  # it is read again when the result is saved
-        pixels = to_srgb(image, 16) if converted else image
-        return Photo(torch.from_numpy(pixels.numpy())[None], image, converted)
+        return Photo(_as_pixels(to_srgb(image, 16) if converted else image), image, converted)
 
 
 def write_photo(path: Path, pixels: Tensor, like: Photo | None = None) -> None:
@@ -147,6 +147,14 @@ def _count_pictures(path: Path, image: pyvips.Image) -> int:
     if loader.startswith("tiff") and all(is_preview(_opened(path, page=page)) for page in range(1, pages)):
         return 1
     return pages
+
+
+def _as_pixels(image: pyvips.Image) -> Tensor:
+    """Decoded straight into huge pages, which are quicker to fill."""
+    dtype = torch.uint8 if image.format == "uchar" else torch.uint16
+    pixels = allocate((1, image.height, image.width, image.bands), dtype, CPU)
+    image.write(pyvips.Image.new_from_memory(pixels.numpy().data, image.width, image.height, image.bands, image.format))
+    return pixels
 
 
 def _as_image(pixels: Tensor) -> pyvips.Image:

@@ -32,11 +32,18 @@ def with_change(stored: pyvips.Image, before: pyvips.Image, after: pyvips.Image)
         profile = Path(folder, "stored.icc")  # libvips takes it only from a file
         profile.write_bytes(stored.get(PROFILE))
         old, new = (
-            side[:3].copy(interpretation="rgb16").icc_transform(str(profile), input_profile="srgb", depth=16)
+            first_bands(side, 3)
+            .copy(interpretation="rgb16")
+            .icc_transform(str(profile), input_profile="srgb", depth=16)
             for side in (before, after)
         )
-    colours = ((new - old).linear(white_level(stored) / 65535, 0.5) + stored[:3]).cast(stored.format)
+    colours = ((new - old).linear(white_level(stored) / 65535, 0.5) + first_bands(stored, 3)).cast(stored.format)
     return colours.bandjoin(stored[3]) if stored.bands > 3 else colours
+
+
+def first_bands(image: pyvips.Image, count: int) -> pyvips.Image:
+    """libvips would copy them byte by byte even if there are no others."""
+    return image[:count] if image.bands > count else image
 
 
 def white_level(image: pyvips.Image) -> int:

@@ -180,3 +180,15 @@ def test_float_samples_are_refused_not_guessed_at(tmp_path, picture):
     picture.convert("F").save(tmp_path / "in.tif")
     with pytest.raises(InputError, match="float samples"):
         read_photo(tmp_path / "in.tif")
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp", ".tif"])
+@pytest.mark.parametrize("orientation", [1, 6])
+@pytest.mark.parametrize("share", [0.01, 0.5, 0.95])
+def test_a_file_cut_short_is_named_and_never_half_read(tmp_path, picture, suffix, orientation, share):
+    exif = picture.getexif()
+    exif[ORIENTATION] = orientation
+    picture.save(path := tmp_path / f"cut{suffix}", exif=exif)
+    path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
+    with pytest.raises(InputError, match=f"cut{suffix} cannot be read"):
+        read_photo(path)
