@@ -59,10 +59,10 @@ def folders() -> None:
             for index in range(len(SCENES), FOLDER_PHOTOS):
                 shutil.copy(sources[index % len(SCENES)], sources[index])
             command = [sys.executable, "-m", "mct_nodes", "dehaze", str(given), "-o", str(out)]
+            # Half before and half after, in case the machine's speed drifts.
+            codecs = seconds(partial(_recode_all, sources[: FOLDER_PHOTOS // 2], Path(scratch)))
             ours = seconds(partial(subprocess.run, command, cwd=ROOT, check=True, capture_output=True))
-            shutil.rmtree(out)
-            out.mkdir()
-            codecs = seconds(partial(_recode_all, sources, out))
+            codecs += seconds(partial(_recode_all, sources[FOLDER_PHOTOS // 2 :], Path(scratch)))
         row(suffix[1:].upper(), 1000 * ours / FOLDER_PHOTOS, 1000 * codecs / FOLDER_PHOTOS, f"{ours / codecs:.2f}")
 
 

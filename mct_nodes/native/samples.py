@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from .compiling import helper, kernel
+from .vectors import address
 
 Array = NDArray[Any]
 ZERO, ONE = np.float32(0), np.float32(1)
@@ -108,22 +109,30 @@ def _gather(memory: Array, strides: tuple[int, int, int], channels: int, out: Ar
     row_stride, pixel_stride, channel_stride = strides
     for y in range(len(out)):
         red, row = memory[y * row_stride :], out[y]
-        planes = red, red[channel_stride:], red[2 * channel_stride :]
-        # Constant strides let the usual cases vectorise.
-        if channels == 3 and pixel_stride == 1:
-            _interleave(planes, 1, row)
-        elif channels == 3 and pixel_stride == 4:
-            _interleave(planes, 4, row)
+        if channels == 3 and pixel_stride == 1:  # planes, or grey. Constant strides let this vectorise.
+            green, blue = red[channel_stride:], red[2 * channel_stride :]
+            for x in range(len(row) // 3):
+                row[3 * x], row[3 * x + 1], row[3 * x + 2] = red[x], green[x], blue[x]
+        elif channels == 3 and channel_stride == 1 and pixel_stride > 3:
+            last = len(row) // 3 - 1
+            for x in range(last):  # the next pixel overwrites the sample too many
+                _copy(row, 3 * x, red, x * pixel_stride, 4)
+            _copy(row, 3 * last, red, last * pixel_stride, 3)
         else:
             for channel in range(channels):
                 for x in range(len(row) // channels):
                     row[np.uintp(x * channels + channel)] = red[np.uintp(x * pixel_stride + channel * channel_stride)]
 
 
-@helper
-def _interleave(planes: tuple[Array, ...], step: int, row: Array) -> None:
-    for x in range(len(row) // 3):
-        row[3 * x], row[3 * x + 1], row[3 * x + 2] = planes[0][step * x], planes[1][step * x], planes[2][step * x]
+@intrinsic
+def _copy(_: Any, out: Any, to: Any, source: Any, start: Any, count: Any) -> Any:
+    """out[to : to + count] = source[start : start + count], unchecked, in one move."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        there, here = (address(context, builder, signature.args[at:], arguments[at:], ir.IntType(8)) for at in (0, 2))
+        cgutils.raw_memcpy(builder, there, here, arguments[4], out.dtype.bitwidth // 8)
+
+    return types.none(out, types.intp, source, types.intp, types.intp), generate
 
 
 @helper

@@ -30,9 +30,9 @@ def _lanes(builder: Any, value: Any, picked: list[int], other: Any = None) -> An
     return builder.shuffle_vector(value, other or value, ir.Constant(ir.VectorType(_INT, len(picked)), picked))
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any, pointee: Any) -> Any:
+def address(context: Any, builder: Any, kinds: Any, arguments: Any, pointee: Any) -> Any:
     """Of element `arguments[1]` in the contiguous array `arguments[0]`."""
-    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    array = context.make_array(kinds[0])(context, builder, arguments[0])
     return builder.bitcast(builder.gep(array.data, [arguments[1]]), pointee.as_pointer())
 
 
@@ -41,10 +41,10 @@ def load(_: Any, array: Any, index: Any) -> Any:
     """array[index : index + 8], unchecked."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature, arguments, _VECTOR)
+        at = address(context, builder, signature.args, arguments, _VECTOR)
         # An opaque pointer needs the type, and numba before 0.61 cannot be told it.
-        kind = {"typ": _VECTOR} if getattr(address.type, "is_opaque", False) else {}
-        return builder.load(address, align=4, **kind)
+        kind = {"typ": _VECTOR} if getattr(at.type, "is_opaque", False) else {}
+        return builder.load(at, align=4, **kind)
 
     return vector(array, types.intp), generate
 
@@ -100,7 +100,7 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
     """array[index : index + 8] = value, unchecked."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, signature, arguments, _VECTOR), align=4)
+        builder.store(arguments[2], address(context, builder, signature.args, arguments, _VECTOR), align=4)
 
     return types.none(array, types.intp, vector), generate
 
@@ -110,9 +110,9 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Asks for array[index] to be brought into the cache. An index past the end is harmless."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, signature, arguments, ir.IntType(8))
-        kind = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
+        at = address(context, builder, signature.args, arguments, ir.IntType(8))
+        kind = ir.FunctionType(ir.VoidType(), [at.type, _INT, _INT, _INT])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, _INT(0), _INT(3), _INT(1)])
+        builder.call(function, [at, _INT(0), _INT(3), _INT(1)])
 
     return types.none(array, types.intp), generate
