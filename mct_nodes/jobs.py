@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .errors import InputError
-from .files import PICTURE_SUFFIXES, SAVE_OPTIONS, find_pictures, save_options
+from .files import SAVE_OPTIONS, save_options
+from .folders import PICTURE_SUFFIXES, find_pictures
 
 
 class Job(NamedTuple):

@@ -11,8 +11,9 @@ from torch import Tensor
 from . import curve_files
 from .curves import Curves
 from .errors import InputError
-from .files import find_pictures, pairing_name, read_photo
+from .files import read_photo
 from .fitting import DEFAULT_LOCALITY, check_locality, fit_curves
+from .folders import find_pictures, pairing_name
 from .jobs import Job
 from .masks import selects_nothing
 from .model import load

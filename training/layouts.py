@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mct_nodes import InputError
-from mct_nodes.files import pairing_name, picture_names
+from mct_nodes.folders import pairing_name, picture_names
 
 # Folders of inputs, each with the names that its targets may have: ours, RESIDE's and those of FiveK's exports.
 PARTNERS = {

@@ -6,7 +6,8 @@ import numpy as np
 from torch import Tensor
 
 from ..native.compiling import kernel
-from ..native.samples import ONE, ZERO, Array, accepts, as_array, decode, flat_rows, unit, weigh
+from ..native.rows import flat_rows
+from ..native.samples import ONE, ZERO, Array, accepts, as_array, decode, unit, weigh
 from ..native.threads import share_out, task_pixels
 from ..native.vectors import LANES, add, divide, load, spread, store
 from .windows import windows

@@ -12,7 +12,8 @@ from torch import Tensor
 
 from ..curves import Curves
 from ..native.compiling import helper, kernel
-from ..native.samples import ZERO, Array, accepts, as_array, clamp, decode, encode, flat_rows, unit, weigh
+from ..native.rows import flat_rows
+from ..native.samples import ZERO, Array, accepts, as_array, clamp, decode, encode, unit, weigh
 from ..native.tables import (
     FLOATS_PER_KNOT,
     FLOATS_PER_SLOPE,
