@@ -3,6 +3,8 @@
 A row's table has one of two layouts. `knots` is the grid's own, [cell, input channel, knot, RGB], and costs
 next to nothing to make. `slopes` takes longer to make and less to use, so it pays where cells span many pixels.
 Each knot there has two vectors, its RGB and their slope along the curve, each followed by its slope along x.
+
+Both look up four pixels at a time, so up to three too many. Those take the stale places of an earlier block.
 """
 
 from typing import Any
@@ -46,24 +48,30 @@ def make_slopes(knots: Array, count: int, next_cell: int, slopes: Array) -> None
 @helper
 def look_up_knots(knots: Array, next_cell: int, channels: int, block: tuple[Array, ...]) -> None:
     samples, result, across, places, shares, graded = block
-    start, step, beyond = load(START, 0), load(STEP, 0), knots[next_cell:]
-    for x in range(len(across)):
-        i = x * channels
-        _fetch_ahead(samples, result, i)
-        weights, place = multiply_add(spread(shares[np.uintp(i)]), step, start), places[np.uintp(i)]
-        here, beside = multiply(load(knots, place), weights), multiply(load(beyond, place), weights)
-        for channel in range(1, 3):
-            at = np.uintp(i + channel)
-            weights = multiply_add(spread(shares[at]), step, start)
-            here = multiply_add(load(knots, places[at]), weights, here)
-            beside = multiply_add(load(beyond, places[at]), weights, beside)
-        both = multiply_add(subtract(beside, here), spread(across[x]), here)
-        store(graded, i, add(both, _second_rgb(both, both)))
+    beyond = knots[next_cell:]
+    for first in range(0, len(across), 4):
+        _fetch_ahead(samples, result, first * channels)
+        for step in range(4):
+            x = first + step
+            both = _between_cells(knots, beyond, places, shares, spread(across[np.uintp(x)]), x * channels)
+            store(graded, x * channels, add(both, _second_rgb(both, both)))
+
+
+@helper
+def _between_cells(knots: Array, beyond: Array, places: Array, shares: Array, across: Any, i: int) -> Any:
+    start, step = load(START, 0), load(STEP, 0)
+    weights, place = multiply_add(spread(shares[np.uintp(i)]), step, start), places[np.uintp(i)]
+    here, beside = multiply(load(knots, place), weights), multiply(load(beyond, place), weights)
+    for channel in range(1, 3):
+        at = np.uintp(i + channel)
+        weights = multiply_add(spread(shares[at]), step, start)
+        here = multiply_add(load(knots, places[at]), weights, here)
+        beside = multiply_add(load(beyond, places[at]), weights, beside)
+    return multiply_add(subtract(beside, here), across, here)
 
 
 @helper
 def look_up_slopes(slopes: Array, channels: int, block: tuple[Array, ...]) -> None:
-    """Four pixels at a time, so up to three too many. Those take the stale places of an earlier block."""
     samples, result, across, places, shares, graded = block
     if channels == 3:  # constant strides spare a quarter of the time
         for x in range(0, len(across), 4):
