@@ -1,3 +1,5 @@
+import ctypes
+import platform
 import re
 import statistics
 import sys
@@ -58,6 +60,8 @@ def once(work: Work) -> Cost:
     """The memory is how far it raises the process's peak, its result included."""
     if sys.platform != "linux":
         return Cost(1000 * seconds(work), "not measured")
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)  # or memory that earlier work freed would be reused unseen
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before = _megabytes("self/status", "VmRSS")
     return Cost(1000 * seconds(work), round(_megabytes("self/status", "VmHWM") - before))
