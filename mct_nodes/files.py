@@ -58,9 +58,10 @@ def read_photo(path: Path) -> Photo:
         if image.get_typeof("orientation") and image.get("orientation") > 1:
             image = image.copy_memory().autorot()
         image = first_bands(_as_rgb(image), 4)
-        converted = bool(image.get_typeof(PROFILE)) and not is_srgb(image.get(PROFILE))
-        image = image.copy_memory() if converted else image  # it is read again when the result is saved
-        return Photo(_as_pixels(to_srgb(image, 16) if converted else image), image, converted)
+        if not image.get_typeof(PROFILE) or is_srgb(image.get(PROFILE)):
+            return Photo(_as_pixels(image), image, converted=False)
+        image = image.copy_memory()  # it is read again when the result is saved
+        return Photo(_as_pixels(to_srgb(image, 16)), image, converted=True)
 
 
 def write_photo(path: Path, pixels: Tensor, like: Photo | None = None) -> None:

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..curves import Curves
+from ..slicing.reference import neighbours
 from .links import Links
 
 SPREAD, REACH = 8.0, 20  # in frames: of the bell curve, and where it has been lowered to zero
@@ -88,12 +89,11 @@ def _gathered(knots: list[Tensor], places: Tensor, weights: Tensor) -> Tensor:
     """For each cell, the weighted sum over frames of the curves at its place in each."""
     frames, rows, columns = knots[0].shape[:3]
 
-    def neighbours(place: Tensor, count: int) -> tuple[Tensor, Tensor]:
-        position = (place.T.clamp(-1, 1) + 1) / 2 * (count - 1)
-        below, share = position.long(), position.frac()
-        return torch.stack([below, (below + 1).clamp(max=count - 1)], 1), torch.stack([1 - share, share], 1)
+    def around(place: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        cells, shares = zip(*neighbours((place.T.clamp(-1, 1) + 1) / 2, count), strict=True)
+        return torch.stack(cells, 1), torch.stack(shares, 1)
 
-    (column, across), (row, down) = neighbours(places[..., 0], columns), neighbours(places[..., 1], rows)
+    (column, across), (row, down) = around(places[..., 0], columns), around(places[..., 1], rows)
     index = (((torch.arange(frames) * rows + row) * columns)[:, :, None] + column[:, None]).flatten(1)
     shares = ((down * weights.T[:, None])[:, :, None] * across[:, None]).flatten(1)
     tables = (each.view(frames * rows * columns, -1) for each in knots)
