@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import mct_nodes
-from mct_nodes.tensors import CPU, allocate
+from mct_nodes.utils.tensors import CPU, allocate
 
 from . import peers
 from .measuring import header, once, row

@@ -15,7 +15,7 @@ import pyvips
 
 import mct_nodes
 from mct_nodes import cli
-from mct_nodes.files import save_options
+from mct_nodes.io.images import save_options
 
 from .measuring import Work, grid, header, row, seconds, side_by_side
 from .subjects import MEGAPIXEL, ROOT, SIZES, edited, photo, save

@@ -11,7 +11,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from training import train
-from training.state import State
+from training.engine.checkpoint import State
 
 from .measuring import header, row
 from .subjects import ROOT

@@ -10,10 +10,10 @@ from torch import Tensor
 
 import mct_nodes
 from mct_nodes import Curves, downsample, slice_curves
-from mct_nodes.downsampling import resize
-from mct_nodes.slicing import portable
-from mct_nodes.tensors import allocate, from_float
-from mct_nodes.weights import shipped
+from mct_nodes.io.weights import shipped
+from mct_nodes.ops.resize import resize
+from mct_nodes.ops.slicing import portable
+from mct_nodes.utils.tensors import allocate, from_float
 
 from . import peers
 from .measuring import Work, grid, header, row, side_by_side

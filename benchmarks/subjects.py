@@ -10,9 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mct_nodes.downsampling import resize
-from mct_nodes.files import read_photo, write_photo
-from mct_nodes.tensors import from_float
+from mct_nodes.io.images import read_photo, write_photo
+from mct_nodes.ops.resize import resize
+from mct_nodes.utils.tensors import from_float
 
 ROOT = Path(__file__).resolve().parents[1]
 SIZES = {"512 px": (512, 512), "1080p": (1080, 1920), "4K": (2160, 3840), "8K": (4320, 7680), "100 MP": (8736, 11648)}
@@ -44,7 +44,7 @@ def load_nodes() -> SimpleNamespace:
     pack = sys.modules["pack"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(pack)
     return SimpleNamespace(
-        host=pack.nodes.host, **{name: node().run for name, node in pack.NODE_CLASS_MAPPINGS.items()}
+        host=pack.mct_nodes.host.host, **{name: node().run for name, node in pack.NODE_CLASS_MAPPINGS.items()}
     )
 
 

@@ -1,14 +1,15 @@
 """The Multi-Curve Translator: predict colour curves on a small copy, apply them at full size."""
 
-from .curve_files import load_curves, save_curves
 from .curves import Curves
-from .downsampling import downsample
 from .errors import InputError
 from .fitting import fit_curves
-from .looks import global_look
-from .lut import fit_lut, write_cube
+from .grading.global_grade import global_look
+from .grading.lut import fit_lut
+from .io.cube import write_cube
+from .io.curves import load_curves, save_curves
 from .model import Model, load
-from .slicing import slice_curves
+from .ops.resize import downsample
+from .ops.slicing import slice_curves
 from .style import style_reference
 
 __all__ = [

@@ -9,11 +9,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import curve_files
-from .chunks import CHUNK_VALUES, Progress
 from .errors import InputError
+from .io import curves as curve_files
+from .io.weights import PRETRAINED, SUFFIX, shipped
 from .model import Model, load
-from .weights import PRETRAINED, SUFFIX, shipped
+from .utils.batching import CHUNK_VALUES, Progress
 
 FOLDER = "mct"
 MODELS_KEPT = 8

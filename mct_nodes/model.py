@@ -9,16 +9,16 @@ import torch
 from torch import Tensor
 
 from .backbones import Backbone, StyleBackbone
-from .chunks import Progress, frame_count, in_chunks, items_for
 from .curves import Curves, check_frame_mode
-from .downsampling import DEFAULT_SIZE, downsample, nearest_multiple, resize
 from .errors import InputError
-from .looks import global_look
-from .slicing import slice_curves
-from .steadying import steadied
+from .grading.global_grade import global_look
+from .io.weights import find_weights, load_weights
+from .ops.resize import DEFAULT_SIZE, downsample, nearest_multiple, resize
+from .ops.slicing import slice_curves
 from .style import Style, visible_part
-from .tensors import checked_image
-from .weights import find_weights, load_weights
+from .temporal import steadied
+from .utils.batching import Progress, frame_count, in_chunks, items_for
+from .utils.tensors import checked_image
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,14 +8,14 @@ import torch.nn.functional as F
 from PIL import Image, ImageDraw
 from torch import Tensor
 
-from .chunks import item_for
-from .colour import LUMA
 from .curves import Curves
-from .downsampling import resize
-from .lut import Lut
-from .slicing import slice_curves
-from .slicing.portable import transform
-from .tensors import CPU, checked_image, picked
+from .grading.lut import Lut
+from .ops.resize import resize
+from .ops.slicing import slice_curves
+from .ops.slicing.portable import transform
+from .utils.batching import item_for
+from .utils.colour import LUMA
+from .utils.tensors import CPU, checked_image, picked
 
 SIDE, MARGIN, CAPTION = 384, 12, 30
 OVERSAMPLING = 2

@@ -7,11 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .chunks import Progress, frame_count, in_chunks, items_for
-from .downsampling import DEFAULT_SIZE, resize
 from .errors import InputError
-from .masks import checked_mask, fitted_mask, require_selection
-from .tensors import checked_image, to_float, unit
+from .ops.masks import checked_mask, fitted_mask, require_selection
+from .ops.resize import DEFAULT_SIZE, resize
+from .utils.batching import Progress, frame_count, in_chunks, items_for
+from .utils.tensors import checked_image, to_float, unit
 
 DEFAULT_WEIGHT = 0.5
 TINY = 1e-20

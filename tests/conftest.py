@@ -8,7 +8,7 @@ from runs import crops, save, stand_in, warm_look
 from server import started
 from support import ROOT, load_pack
 
-from training import imagenet
+from training.models import pretrained
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("quick")
@@ -40,7 +40,7 @@ def pack():
 
 @pytest.fixture
 def no_downloads(monkeypatch):
-    monkeypatch.setattr(imagenet, "download", stand_in)
+    monkeypatch.setattr(pretrained, "download", stand_in)
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ def test_the_wheel_runs_away_from_the_checkout(tmp_path):
     def installed(*arguments):
         return python(*arguments, cwd=tmp_path, PYTHONPATH=str(site)).stdout
 
-    assert str(site) in installed("-c", "import mct_nodes.weights as weights; print(weights.PRETRAINED)")
+    assert str(site) in installed("-c", "import mct_nodes.io.weights as weights; print(weights.PRETRAINED)")
     assert "--minutes" in installed("-m", "training.train", "--help")
     shutil.copy(SAMPLES / "hazy.jpg", tmp_path)
     installed("-m", "mct_nodes", "dehaze", "hazy.jpg", "-o", "out.png")

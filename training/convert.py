@@ -12,12 +12,12 @@ from torch import Tensor
 
 from mct_nodes import InputError
 from mct_nodes.backbones import PaperBackbone
+from mct_nodes.backbones.paper.base import BASE, KNOTS
 from mct_nodes.backbones.paper.cyclegan import CycleGAN
 from mct_nodes.backbones.paper.gcanet import GCANet
-from mct_nodes.backbones.paper.network import BASE, KNOTS
-from mct_nodes.weights import save_weights
+from mct_nodes.io.weights import save_weights
 
-from .options import add_output_options, check_output, run_command
+from .engine.args import add_output_options, check_output, run_command
 from .recipes import LESSONS
 
 STATISTICS = ("running_mean", "running_var", "num_batches_tracked")  # old instance norms saved them, unused

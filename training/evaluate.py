@@ -13,18 +13,18 @@ from tqdm import tqdm
 
 from mct_nodes import InputError, load, style_reference
 from mct_nodes.backbones import PaperBackbone
-from mct_nodes.downsampling import resize
-from mct_nodes.files import read_photo, save_options
+from mct_nodes.io.images import read_photo, save_options
 from mct_nodes.model import Model
+from mct_nodes.ops.resize import resize
 from mct_nodes.style import Style
-from mct_nodes.tensors import to_float, unit
+from mct_nodes.utils.tensors import to_float, unit
 
-from . import measures
-from .layouts import Examples, find_examples
-from .options import run_command
-from .pictures import read_example
+from .data.cache import read_example
+from .data.discovery import Examples, find_examples
+from .engine.args import run_command
+from .metrics import scores as measures
+from .metrics.validation import Sheet
 from .recipes import BACKWARDS
-from .review import Sheet
 
 THUMBNAIL = 256
 MAX_BASE_MEGAPIXELS = 9  # a base model holds about 1 GB for each

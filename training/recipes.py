@@ -7,24 +7,24 @@ from functools import partial
 from mct_nodes import InputError
 from mct_nodes.backbones import STYLE_BACKBONES, backbones_for
 
-from .optimizer import MUON, Tuning
-from .pairs import Lesson
-from .scheme import Scheme, Setting
+from .data.pairs import Lesson
+from .engine.optim import MUON, Tuning
+from .schemes.base import Scheme, Setting
 from .schemes.cycle import CycleGANScheme, UnitScheme
-from .schemes.likeness import Likeness
+from .schemes.gram_matching import Likeness
+from .schemes.lite_style import StyleScheme
 from .schemes.paired import Paired, PairedL1
 from .schemes.transfer import AdaINScheme, WCT2Scheme
-from .style.scheme import StyleScheme
-from .synthesis import day, dusk, flaws, haze, seasons
+from .synthesis import camera, day2dusk, dusk2day, haze, seasons
 
 PHOTOS, PAIRS, DOMAINS = "synthesised", "given", "none"  # where a run's pairs come from
 
 _scenery = partial(Lesson, bend_penalty=0.04, patch_penalty=0.04, glow_penalty=2.0, needs_regions=True, free_waves=5)
 LESSONS = {
     "dehaze": Lesson(haze.suitability, haze.synthesise, bend_penalty=0.03, patch_penalty=0.04),
-    "retouch": Lesson(flaws.suitability, flaws.synthesise, bend_penalty=0.02, patch_penalty=0.1),
-    "day2dusk": _scenery(dusk.suitability, dusk.synthesise, paints_target=True),
-    "dusk2day": _scenery(day.suitability, day.synthesise, likeness=0.15, pulls_colour=False),
+    "retouch": Lesson(camera.suitability, camera.synthesise, bend_penalty=0.02, patch_penalty=0.1),
+    "day2dusk": _scenery(day2dusk.suitability, day2dusk.synthesise, paints_target=True),
+    "dusk2day": _scenery(dusk2day.suitability, dusk2day.synthesise, likeness=0.15, pulls_colour=False),
     # Pulled harder, a season becomes a tint on everything.
     "summer2autumn": _scenery(seasons.greenery, seasons.to_autumn, likeness=0.08, paints_target=True),
     "autumn2summer": _scenery(seasons.any_leaves, seasons.to_summer, likeness=0.08),

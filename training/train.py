@@ -13,21 +13,21 @@ from tqdm import tqdm
 from mct_nodes import InputError
 from mct_nodes.backbones import BACKBONES, STYLE_BACKBONES, Backbone, PaperBackbone
 from mct_nodes.backbones.lite import Lite
-from mct_nodes.backbones.paper.network import BASE, FORMS
+from mct_nodes.backbones.paper.base import BASE, FORMS
 from mct_nodes.backbones.paper.vgg import THIRD_STAGE
-from mct_nodes.weights import save_weights
+from mct_nodes.io.weights import save_weights
 
-from . import team
-from .data import load_data
-from .imagenet import start_encoder
-from .layouts import Layout, find_examples
-from .loop import CHECKPOINT, Schedule, train
-from .options import add_output_options, check_output, run_command, within
+from .data.dataset import load_data
+from .data.discovery import Layout, find_examples
+from .engine import distributed
+from .engine.args import add_output_options, check_output, run_command, within
+from .engine.build import opposite_file, starting_network
+from .engine.checkpoint import State
+from .engine.loop import CHECKPOINT, Schedule, train
+from .models.pretrained import start_encoder
 from .recipes import BACKWARDS, DOMAINS, OPPOSITES, PAIRS, PHOTOS, TASKS, check_suits, recipe_for
-from .scheme import Setting
+from .schemes.base import Setting
 from .schemes.cycle import BothWays
-from .starting import opposite_file, starting_network
-from .state import State
 
 DEFAULT_MINUTES = 10.0
 PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
@@ -74,11 +74,11 @@ def _run(arguments: argparse.Namespace) -> int:
     check_suits(arguments.task, arguments.backbone)
     check_output(arguments.out, arguments.overwrite)
     folder = arguments.out.with_suffix(".run")
-    with team.joined() as device:
+    with distributed.joined() as device:
         state, schedule, description = _prepare(arguments, device, folder)
-        if state.restore(folder / CHECKPOINT) and team.leads():
+        if state.restore(folder / CHECKPOINT) and distributed.leads():
             print(f"Resuming from step {state.tally.step}.")
-        finished, leads = train(state, schedule, folder), team.leads()
+        finished, leads = train(state, schedule, folder), distributed.leads()
     if leads and not finished:
         print(f"Stopped at step {state.tally.step}. Run the same command to resume.")
     elif leads:
@@ -135,7 +135,7 @@ def _prepare(arguments: argparse.Namespace, device: torch.device, folder: Path) 
     examples = sum(len(each.pictures) for each in sets)
     description = {
         "data": {"name": arguments.data_name, "terms": arguments.data_terms, "examples": examples, "pairs": pairs},
-        "training": settings | {"learning_rate": tuning.learning_rate, "processes": team.size()},
+        "training": settings | {"learning_rate": tuning.learning_rate, "processes": distributed.size()},
     }
     # Lite learns from a batch in about the time it takes to make one. The other networks take far longer.
     drawing_share = 1 if device.type != "cpu" else 0.5 if isinstance(network, Lite) else 0
@@ -147,7 +147,7 @@ def _layout(arguments: argparse.Namespace, folder: Path) -> Layout:
     layout = find_examples(
         arguments.data, unpaired=arguments.unpaired, without=folder, backwards=arguments.task in BACKWARDS
     )
-    if team.leads():
+    if distributed.leads():
         for problem in layout.problems:
             tqdm.write(f"Skipped: {problem}")
     return layout

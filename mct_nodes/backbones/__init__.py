@@ -4,14 +4,14 @@ from collections.abc import Mapping
 
 from .base import Backbone, StyleBackbone
 from .lite import Lite
-from .lite_style import LiteStyle
+from .lite_style.network import LiteStyle
 from .paper.adain import AdaIN
+from .paper.base import PaperBackbone
 from .paper.cyclegan import CycleGAN
 from .paper.dpe import DPE
 from .paper.dped import DPED
 from .paper.gcanet import GCANet
 from .paper.msbdn import MSBDN
-from .paper.network import PaperBackbone
 from .paper.unit import Unit
 from .paper.wct2 import WCT2
 

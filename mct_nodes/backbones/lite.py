@@ -5,11 +5,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..curves import Curves
-from . import statistics
 from .base import Backbone
-from .exchange import SCENE, Exchange, normalised, perceptron
-from .head import ToneHead
-from .mobilenet import MobileNet, conv
+from .layers import image_stats
+from .layers.global_context import SCENE, Exchange, normalised, perceptron
+from .layers.mobilenet import MobileNet, conv
+from .layers.tone_head import ToneHead
 
 FINE, COARSE = 32, 64
 
@@ -22,8 +22,8 @@ class Lite(Backbone):
     def __init__(self, size: int = 128, knots: int = 17, free_waves: int = 0) -> None:
         super().__init__(size, knots=knots, free_waves=free_waves)
         self.encoder = MobileNet().requires_grad_(False)  # training it as well was slower and no better
-        self.read_scene = perceptron(statistics.SCENE_FEATURES, SCENE, SCENE)
-        self.read_fine = perceptron(statistics.CELL_FEATURES + MobileNet.FINE, 2 * FINE, FINE)
+        self.read_scene = perceptron(image_stats.SCENE_FEATURES, SCENE, SCENE)
+        self.read_fine = perceptron(image_stats.CELL_FEATURES + MobileNet.FINE, 2 * FINE, FINE)
         self.shrink = conv(FINE, COARSE, 3, 2)
         self.read_coarse = nn.Linear(MobileNet.COARSE, COARSE)
         self.coarse_exchanges = nn.ModuleList(Exchange(COARSE) for _ in range(3))
@@ -35,10 +35,10 @@ class Lite(Backbone):
         return self.decide(self.observe(image))
 
     def observe(self, image: Tensor) -> tuple[Tensor, ...]:
-        cell_statistics, scene_statistics = statistics.measure(image.movedim(-1, 1))
-        fine_objects, coarse_objects = map(_on_grid, self.encoder(statistics.at_one_contrast(image)))
+        cell_statistics, scene_statistics = image_stats.measure(image.movedim(-1, 1))
+        fine_objects, coarse_objects = map(_on_grid, self.encoder(image_stats.at_one_contrast(image)))
         cells = torch.cat([cell_statistics, fine_objects], -1)
-        return scene_statistics, cells, coarse_objects, statistics.variety(image)
+        return scene_statistics, cells, coarse_objects, image_stats.variety(image)
 
     def decide(self, observed: tuple[Tensor, ...]) -> Curves:
         scene_statistics, cells, coarse_objects, variety = observed

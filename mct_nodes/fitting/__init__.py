@@ -7,14 +7,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..chunks import CHUNK_VALUES, Progress, frame_count, in_chunks, items_for
 from ..curves import Curves, check_frame_mode
 from ..errors import InputError
-from ..masks import checked_mask, require_selection
-from ..steadying import steadied
-from ..tensors import allocate, checked_image
-from . import frame
-from .pair import prepare
+from ..ops.masks import checked_mask, require_selection
+from ..temporal import steadied
+from ..utils.batching import CHUNK_VALUES, Progress, frame_count, in_chunks, items_for
+from ..utils.tensors import allocate, checked_image
+from . import robust
+from .preprocess import prepare
 
 DEFAULT_LOCALITY = 0.7
 
@@ -56,18 +56,20 @@ def fit_curves(
     count = frame_count(source, target, masks)
     missed = allocate((count, *source.shape[1:3]), torch.float32, source.device)
     unrelated: list[int] = []
-    pool = frame.Pool(count)
+    pool = robust.Pool(count)
 
     def fit_frame(chunk: slice) -> Curves:
         def item(batch: Tensor) -> Tensor:
             return batch[items_for(chunk, len(batch))]
 
-        evidence = frame.weigh(prepare(item(source), item(target), None if masks is None else item(masks), invert_mask))
+        evidence = robust.weigh(
+            prepare(item(source), item(target), None if masks is None else item(masks), invert_mask)
+        )
         if evidence.unrelated:
             unrelated.append(chunk.start)
         if frames == "locked":
             pool.add(evidence.pair)
-        curves, small_map = frame.fit(evidence, 0 if frames == "locked" else locality)
+        curves, small_map = robust.fit(evidence, 0 if frames == "locked" else locality)
         missed[chunk] = F.interpolate(small_map[None], source.shape[1:3], mode="bilinear")[0].clamp_(max=1)
         return curves
 

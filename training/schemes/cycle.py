@@ -10,11 +10,11 @@ from mct_nodes import InputError
 from mct_nodes.backbones import Backbone
 from mct_nodes.backbones.paper.unit import Unit
 
-from ..imagenet import mobilenet
-from ..rendering import Rendering, reduced, render, softly_clamped
-from ..review import SHEET_EXAMPLES, Sheet, gap_closed, psnr
-from ..scheme import Scheme, Setting
-from .critics import Critic, Pool, patch_critic, unit_critic
+from ..metrics.validation import SHEET_EXAMPLES, Sheet, gap_closed, psnr
+from ..models.discriminators import Critic, Pool, patch_critic, unit_critic
+from ..models.pretrained import mobilenet
+from .base import Scheme, Setting
+from .forward import Rendering, reduced, render, softly_clamped
 
 CYCLE, IDENTITY = 10.0, 5.0
 

@@ -8,13 +8,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from mct_nodes.backbones import Backbone
-from mct_nodes.backbones.paper.network import Outputs
-from mct_nodes.tensors import picked
+from mct_nodes.backbones.paper.base import Outputs
+from mct_nodes.utils.tensors import picked
 
-from .. import losses
-from ..pairs import Lesson, Pairs
-from ..rendering import reduced, render
-from ..scheme import Scheme, Setting
+from ..data.pairs import Lesson, Pairs
+from ..losses import pixel as losses
+from .base import Scheme, Setting
+from .forward import reduced, render
 
 LOSS_SIDE = 32  # our loss is taken on this many pixels a side: curves have far fewer unknowns than a picture
 HALO_PENALTY = 1.0

@@ -11,9 +11,9 @@ from mct_nodes.backbones.paper.adain import AdaIN
 from mct_nodes.backbones.paper.vgg import mean_and_spread
 from mct_nodes.backbones.paper.wct2 import WCT2
 
-from ..rendering import render
-from ..review import SHEET_EXAMPLES, Sheet
-from ..scheme import Scheme
+from ..metrics.validation import SHEET_EXAMPLES, Sheet
+from .base import Scheme
+from .forward import render
 
 STYLE, GRADIENT = 1.0, 100.0
 

@@ -6,10 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mct_nodes.tensors import ramp
+from mct_nodes.utils.tensors import ramp
 
-from .dice import Dice
-from .tones import average, brighten, colour, enlarged, luma, power, quantile, reduced, texture
+from .ops import average, brighten, colour, enlarged, luma, power, quantile, reduced, texture
+from .sampler import Dice
 
 UNTOUCHED = 0.04
 # Stretching more than this turns a real photo's noise and JPEG blocks into blotches, so dense fog is only thinned.

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from mct_nodes.tensors import ramp
+from mct_nodes.utils.tensors import ramp
 
-from .dice import Dice
-from .tones import along, average, blurred, luma, mean_over
+from .ops import along, average, blurred, luma, mean_over
+from .sampler import Dice
 
 # From the darkest, bluest leaves, which stay evergreen, to the lightest and yellowest.
 AUTUMN = (

@@ -4,9 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mct_nodes.downsampling import resize
+from mct_nodes.ops.resize import resize
 
-from ..imagenet import MEAN, SPREAD
+from ..models.pretrained import MEAN, SPREAD
 
 REPOSITORY = "facebook/dinov2-small"
 PATCH, HEAD_WIDTH = 14, 64

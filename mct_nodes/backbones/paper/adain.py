@@ -4,8 +4,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..base import StyleBackbone
+from .base import MCT, PaperBackbone
 from .layers import conv
-from .network import MCT, PaperBackbone
 from .vgg import Vgg, decoder_steps, mean_and_spread
 
 

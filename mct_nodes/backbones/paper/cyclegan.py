@@ -3,8 +3,8 @@
 from torch import Tensor, nn
 
 from ...curves import Curves
+from .base import MCT, Outputs, PaperBackbone
 from .layers import conv, normed, start_normal, translation_block
-from .network import MCT, Outputs, PaperBackbone
 
 
 class CycleGAN(PaperBackbone):

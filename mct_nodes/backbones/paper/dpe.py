@@ -4,8 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from .base import MCT, PaperBackbone
 from .layers import conv
-from .network import MCT, PaperBackbone
 
 SCENE_SIDE = 32  # the scene branch fits only this size, which the published 512 px input gives it
 

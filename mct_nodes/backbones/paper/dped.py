@@ -2,8 +2,8 @@
 
 from torch import Tensor, nn
 
+from .base import BASE, MCT, PaperBackbone
 from .layers import Residual, conv, normed, start_normal
-from .network import BASE, MCT, PaperBackbone
 
 
 class DPED(PaperBackbone):

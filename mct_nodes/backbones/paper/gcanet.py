@@ -4,8 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from .base import MCT, PaperBackbone
 from .layers import conv, normed
-from .network import MCT, PaperBackbone
 
 WIDTH = 64
 

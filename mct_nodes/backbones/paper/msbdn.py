@@ -3,8 +3,8 @@
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from .base import MCT, PaperBackbone
 from .layers import conv
-from .network import MCT, PaperBackbone
 
 WIDTHS = (16, 32, 64, 128, 256)
 

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from .base import MCT, PaperBackbone
 from .layers import conv, normed, translation_block
-from .network import MCT, PaperBackbone
 
 
 class PictureNorm(nn.Module):

@@ -7,11 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ...colour import LUMA
 from ...curves import Curves
+from ...utils.colour import LUMA
 from ..base import StyleBackbone
+from .base import MCT, Outputs, PaperBackbone
 from .layers import conv
-from .network import MCT, Outputs, PaperBackbone
 from .vgg import Vgg, decoder_steps, mean_and_spread, shares
 
 # The low band and the three high ones, over the four pixels of a 2 x 2 block.

@@ -1,0 +1,1 @@
+"""The lite network for style."""

@@ -1,0 +1,115 @@
+"""What turns a base model into its MCT variant: the curve head, and the base output as a bias (section 2.3)."""
+
+from typing import Any, ClassVar, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ...curves import Curves
+from ...errors import InputError
+from ..base import Backbone
+from ..layers.image_stats import variety
+from .layers import conv
+
+KNOTS = 8
+MCT, BASE, NO_BIAS = FORMS = ("mct", "base", "no-bias")
+
+
+class Outputs(NamedTuple):
+    curves: Curves
+    base: Tensor | None  # the base model's own picture, unclamped
+
+
+class CurveHead(nn.Sequential):
+    """Nine curves for each position of a feature map. They start at zero."""
+
+    def __init__(self, width: int) -> None:
+        first, second, last = (conv(width, outputs, padding="replicate") for outputs in (width, width, 9 * KNOTS))
+        for parameter in last.parameters():
+            nn.init.zeros_(parameter)
+        super().__init__(first, nn.ReLU(inplace=True), second, nn.ReLU(inplace=True), last)
+
+    def forward(self, features: Tensor) -> Tensor:
+        planes: Tensor = super().forward(features)  # type: ignore[no-untyped-call]
+        return torch.unflatten(planes.movedim(1, -1), 3, (3, KNOTS, 3)).float()
+
+
+def _smooth_basis() -> Tensor:
+    """Turns the head's values into knots, losing none: whole-curve changes come easily, kinks and tints slowly."""
+    orders = torch.arange(KNOTS, device="cpu")[:, None]
+    waves = torch.cos(torch.pi * orders * orders.T / (KNOTS - 1)) / (1 + orders)
+    alike = torch.eye(3, device="cpu").flatten()  # the same curve from each channel to itself
+    colours = (torch.eye(9, device="cpu") + torch.outer(alike, alike)).view(3, 3, 3, 3)
+    return torch.einsum("abpq,jk->ajbpkq", colours, waves).reshape(9 * KNOTS, -1) / 32
+
+
+with torch.inference_mode(False):
+    _BASIS = _smooth_basis()
+
+
+class PaperBackbone(Backbone):
+    """`form` says which of two endings it has: the curve head and the base model's output layer, or one of them.
+
+    A subclass builds its layers, calls `end_with`, and says how pictures become `features`.
+    """
+
+    values_per_pixel = 512
+    largest_kept_side = 1024
+    smallest_side = 16
+    base_size: ClassVar[int] = 256  # what it trains at as a plain base model
+
+    def __init__(self, size: int, form: str, **settings: Any) -> None:
+        if form not in FORMS:
+            raise InputError(f"The form must be one of {', '.join(FORMS)}, not {form!r}.")
+        super().__init__(size, form=form, **settings)
+        self.form = form
+
+    def end_with(self, output: nn.Conv2d) -> None:
+        self.output = None if self.form == NO_BIAS else output
+        self.head = None if self.form == BASE else CurveHead(output.in_channels)
+
+    def features(self, planes: Tensor, reference: Tensor | None = None) -> Tensor:
+        """For pictures [frames, channels, height, width] from 0 to 1."""
+        raise NotImplementedError
+
+    def as_picture(self, drawn: Tensor, image: Tensor) -> Tensor:
+        """What the output layer's values stand for."""
+        return drawn
+
+    def forward(self, image: Tensor, reference: Tensor | None = None) -> Curves:
+        return self.outputs(image, reference).curves
+
+    def outputs(self, image: Tensor, reference: Tensor | None = None) -> Outputs:
+        return self.finish(self._features_of(image, reference), image, reference)
+
+    def finish(self, features: Tensor, image: Tensor, reference: Tensor | None = None) -> Outputs:
+        base = self._base(features, image)
+        return Outputs(self.curves(features, image[..., :3], base), base)
+
+    def curves(self, features: Tensor, seen: Tensor, base: Tensor | None) -> Curves:
+        """Before the head has learned anything, these give the base output with the photo's fine detail on top."""
+        change = seen.new_zeros(())
+        if self.head is not None:
+            values = self.head(features)
+            change = (values.flatten(3) @ _BASIS.to(values.device)).view_as(values).float()
+        if base is not None:
+            change = change + (base - seen)[..., None, None, :] / 3
+        identity = Curves.identity(2 if self.head is None else KNOTS).knots.to(seen.device)
+        return Curves(torch.addcmul(identity, change, variety(seen)[..., None, None]))
+
+    def base_model(self, image: Tensor, reference: Tensor | None = None) -> Tensor:
+        """The plain base model's result, from running it on every pixel of a picture of any size."""
+        height, width = image.shape[1:3]
+        below, beside = (max(side + -side % self.side_multiple, self.smallest_side) - side for side in (height, width))
+        padded = F.pad(image.movedim(-1, 1), (0, beside, 0, below), "replicate").movedim(1, -1)
+        base = self._base(self._features_of(padded, reference), padded)
+        if base is None:
+            raise InputError("These weights were trained without the base output, and cannot run as a base model.")
+        return base[:, :height, :width]
+
+    def _features_of(self, image: Tensor, reference: Tensor | None) -> Tensor:
+        return self.features(image.movedim(-1, 1), None if reference is None else reference.movedim(-1, 1))
+
+    def _base(self, features: Tensor, image: Tensor) -> Tensor | None:
+        return None if self.output is None else self.as_picture(self.output(features).movedim(1, -1).float(), image)

@@ -1,0 +1,1 @@
+"""Changes from curves to curves, or to a LUT."""

@@ -1,0 +1,42 @@
+"""Curves in safetensors files, so that a grade made on a proxy can be applied later."""
+
+from pathlib import Path
+
+import torch
+
+from ..curves import Curves
+from ..errors import InputError
+from .container import opened, save_tensors
+
+SUFFIX = ".curves.safetensors"
+KIND = "curves"
+
+
+def save_curves(path: str | Path, curves: Curves) -> None:
+    tensors = {"knots": curves.knots} | ({} if curves.guide is None else {"guide": curves.guide})
+    save_tensors(Path(path), KIND, tensors, {"tanh": curves.tanh, "fitted_to": curves.fitted_to})
+
+
+def load_curves(path: str | Path, start: int = 0, count: int | None = None) -> Curves:
+    """Reads only `count` frames from frame `start`, counted from 0. The curves of one frame serve for any."""
+    if start < 0 or (count is not None and count < 1):
+        raise InputError("The first frame must be 0 or more, and the number of frames 1 or more.")
+    with opened(Path(path), KIND) as (file, description):
+        try:
+            frames = file.get_slice("knots").get_shape()[0]
+            chosen = (
+                slice(0, 1) if frames == 1 else slice(start, frames if count is None else min(frames, start + count))
+            )
+            if start >= frames > 1:
+                raise InputError(f"It holds frames 0 to {frames - 1}, and has no frame {start}.")
+            tensors = {name: file.get_slice(name)[chosen].clone() for name in file.keys()}  # noqa: SIM118
+            size = description["fitted_to"]
+            fitted_to = None if size is None else (max(1, int(size[0])), max(1, int(size[1])))
+            curves = Curves(tensors["knots"], tensors.get("guide"), bool(description["tanh"]), fitted_to)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from error
+        except (LookupError, TypeError, ValueError) as error:
+            raise InputError(f"{path} does not hold the curves that it describes.") from error
+    if not all(torch.isfinite(tensor).all() for tensor in tensors.values()):
+        raise InputError(f"{path} holds NaN or infinite curves. Make them again.")
+    return curves

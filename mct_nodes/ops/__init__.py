@@ -1,0 +1,1 @@
+"""Operations on pixels. Nothing here holds a network or opens a file."""

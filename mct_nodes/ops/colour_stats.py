@@ -1,0 +1,62 @@
+"""Quantiles, moments and piecewise-linear bases of colours."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..utils.colour import to_ycc
+
+FEATURES = 5
+
+
+def quantiles(values: Tensor, weights: Tensor, count: int) -> Tensor:
+    """The means of `count` equal shares of the weight, from the lowest values to the highest: [frames, count]."""
+    order = rising_order(values)
+    values, weights = values.gather(1, order), weights.gather(1, order) / weights.sum(1, keepdim=True)
+    shares, sums = weights.cumsum(1), (weights * values).cumsum(1)
+    edges = torch.linspace(0, 1, count + 1, device=values.device).repeat(len(values), 1)
+    at = torch.searchsorted(shares.detach(), edges).clamp(max=values.shape[1] - 1)
+    return (sums.gather(1, at) - (shares.gather(1, at) - edges) * values.gather(1, at)).diff() * count
+
+
+def hats(values: Tensor, knots: int) -> Tensor:
+    """How much each knot counts for each value from 0 to 1: [..., knots]."""
+    below, share = _between(values[..., None], knots)
+    return values.new_zeros(*values.shape, knots).scatter_(-1, below, 1 - share).scatter_(-1, below + 1, share)
+
+
+def through(curves: Tensor, values: Tensor) -> Tensor:
+    """Each frame's values through its curve, [frames, knots]."""
+    below, share = _between(values.flatten(1), curves.shape[1])
+    return torch.addcmul(curves.gather(1, below), curves.diff().gather(1, below), share).view_as(values)
+
+
+def _between(values: Tensor, knots: int) -> tuple[Tensor, Tensor]:
+    position = values * (knots - 1)
+    below = position.long().clamp(0, knots - 2)
+    return below, position - below
+
+
+def features(colours: Tensor) -> Tensor:
+    """Each is a sum over the three channels, so any linear map of them is a set of curves."""
+    mid_tone = (colours * (1 - colours)) @ colours.new_full((3, 1), 1 / 3)  # quicker than a mean of three
+    return torch.cat([torch.ones_like(mid_tone), to_ycc(colours), mid_tone], -1)
+
+
+def features_of_knots(tones: Tensor) -> Tensor:
+    """Each channel's part in the features, at each of the values [..., knots]: [..., 3 * knots, FEATURES]."""
+    alone = tones[..., None, :, None] * torch.eye(3, device=tones.device)[:, None]
+    return features(alone).flatten(-3, -2) * tones.new_tensor([1 / 3, 1, 1, 1, 1])
+
+
+def moments(colours: Tensor, weights: Tensor | None = None) -> Tensor:
+    """[..., 5, 5] of colours [..., pixels, 3]."""
+    found = features(colours)
+    if weights is None:
+        return found.mT @ found / found.shape[-2]
+    return found.mT @ (found * (weights / weights.sum(-1, keepdim=True))[..., None])
+
+
+def rising_order(values: Tensor) -> Tensor:
+    """argsort along the last axis. numpy's is vectorised, and several times as quick."""
+    return torch.from_numpy(np.argsort(values.detach().numpy())) if values.is_cpu else values.argsort()

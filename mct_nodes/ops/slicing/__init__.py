@@ -1,0 +1,122 @@
+"""Applies curves to full-size pictures.
+
+`reference` defines the result. `portable`, `cpu` and `cuda` each compute it with one signature,
+`run(image, curves, strength, mask, out)`, on equal numbers of frames on one device.
+"""
+
+from dataclasses import replace
+from types import ModuleType
+
+import torch
+from torch import Tensor
+
+from ...curves import Curves
+from ...errors import InputError
+from ...utils.batching import Progress, frame_count, in_chunks, is_out_of_memory, items_for
+from ...utils.tensors import allocate, checked_image, lies_by_columns
+from ..backend import FastKernel
+from ..masks import checked_mask, fitted_mask
+from . import portable
+from .blend_modes import WHOLE, check_part, keep_part, part_of_curves
+
+MAX_STRENGTH = 2.0
+MAX_KNOT = 1e6
+
+
+def slice_curves(
+    image: Tensor,
+    curves: Curves,
+    strength: float = 1.0,
+    mask: Tensor | None = None,
+    invert_mask: bool = False,
+    part: str = WHOLE,
+    *,
+    spare_device: torch.device | None = None,
+    progress: Progress | None = None,
+) -> Tensor:
+    """The image, [frames, height, width, channels], through the curves, in its own dtype and on its own device.
+
+    Frame i takes curves i and mask i, and the last of each repeats. A single picture gives one result for each.
+    The work is done where the pixels are, or on `spare_device` if no fast kernel runs there.
+    """
+    image = checked_image(image)
+    masks = None if mask is None else checked_mask(mask)
+    check_strength(strength)
+    check_part(part)
+    _check_finite(curves)
+    frames = frame_count(image, curves, masks)
+    image = image.expand(frames, -1, -1, -1)
+    if turned := lies_by_columns(image):
+        image, curves = image.transpose(1, 2), replace(curves, knots=curves.knots.transpose(1, 2))
+        masks = None if masks is None else masks.mT
+    out = allocate(image.shape, image.dtype, image.device)
+    differentiate = torch.is_grad_enabled() and (
+        image.requires_grad or curves.requires_grad or (masks is not None and masks.requires_grad)
+    )
+
+    def slice_chunk(chunk: slice) -> None:
+        fast = None if differentiate else FAST_KERNELS.get(image.device.type)
+        if spare_device and spare_device != image.device and (fast is None or fast.retired(image.device)):
+            try:
+                return slice_on(spare_device, chunk)
+            except RuntimeError as error:  # a lone frame cannot be split, but it can stay where it is
+                if chunk.stop - chunk.start > 1 or not is_out_of_memory(error):
+                    raise
+        return slice_on(image.device, chunk)
+
+    def slice_on(device: torch.device, chunk: slice) -> None:
+        weights = None
+        if masks is not None:
+            weights = masks[items_for(chunk, len(masks))].to(device)
+            weights = fitted_mask(weights, image.shape[1], image.shape[2], invert_mask)
+        pixels = image[chunk].to(device)
+        result = out[chunk] if pixels.device == out.device else allocate(pixels.shape, pixels.dtype, device)
+        whole = curves[items_for(chunk, len(curves))].to(device)
+        partial = part_of_curves(whole, part)
+        job = pixels, partial or whole, float(strength), weights, result
+        fast = None if differentiate else FAST_KERNELS.get(device.type)
+        if fast is None or not fast.run(*job):
+            portable.run(*job)
+        if partial is None:
+            keep_part(pixels, result, part)
+        if result.device != out.device:
+            out[chunk] = result
+
+    mask_values = 0 if masks is None else masks[0].numel()
+    in_chunks(slice_chunk, frames, image[0].numel() + curves.knots[0].numel() + mask_values, progress)
+    return out.transpose(1, 2) if turned else out
+
+
+def check_strength(strength: float) -> None:
+    if not 0 <= strength <= MAX_STRENGTH:
+        raise InputError(f"Strength must be from 0 to {MAX_STRENGTH:g}, not {strength}.")
+
+
+def _check_finite(curves: Curves) -> None:
+    for values in (curves.knots, curves.guide):
+        if values is None:
+            continue
+        # Through numpy, so as not to wake torch's threads on the cores that the slice needs.
+        numbers = values.detach().numpy() if values.is_cpu else values.detach()
+        if not (float(numbers.min()) > -MAX_KNOT and float(numbers.max()) < MAX_KNOT):
+            raise InputError("The curves hold NaN, infinite or huge values. Make them again.")
+
+
+def check_against_portable(kernel: ModuleType, device: torch.device) -> None:
+    """Raises unless the kernel gets a tiny picture right on this device."""
+    generator = torch.Generator().manual_seed(0)
+    image, knots, mask = (
+        torch.rand(shape, generator=generator).to(device) for shape in ((2, 5, 7, 3), (2, 3, 2, 3, 4, 3), (2, 5, 7))
+    )
+    job = image * 1.2 - 0.1, Curves(knots / 2), 1.5, mask
+    found, expected = torch.zeros_like(image), torch.zeros_like(image)
+    kernel.run(*job, found)
+    portable.run(*job, expected)
+    if not torch.allclose(found, expected, atol=1e-4):
+        raise RuntimeError("its result differs from the portable kernel's")
+
+
+FAST_KERNELS = {
+    "cpu": FastKernel(".slicing.cpu", check_against_portable),
+    "cuda": FastKernel(".slicing.cuda", check_against_portable),
+}

@@ -1,0 +1,43 @@
+"""Keeps only the brightness or only the colour of a change, as the Luminosity and Color blend modes do."""
+
+from dataclasses import replace
+
+from torch import Tensor
+
+from ...curves import Curves
+from ...errors import InputError
+from ...utils.colour import LUMA
+from ...utils.tensors import kept_where, to_float, unit
+
+WHOLE, BRIGHTNESS = "all", "brightness"
+PARTS = (WHOLE, BRIGHTNESS, "colour")
+
+
+def check_part(part: str) -> None:
+    if part not in PARTS:
+        raise InputError(f"The part to apply must be one of {', '.join(PARTS)}, not {part!r}.")
+
+
+def part_of_curves(curves: Curves, part: str) -> Curves | None:
+    """Curves that make only that part of the change. None if a guide or tanh stands in the way."""
+    if part == WHOLE:
+        return curves
+    if curves.guide is not None or curves.tanh:
+        return None
+    identity = Curves.identity(curves.knots.shape[4]).knots.to(curves.knots.device)
+    return replace(curves, knots=identity + _kept(curves.knots - identity, part))
+
+
+def keep_part(image: Tensor, graded: Tensor, part: str) -> None:
+    """Takes the other part back out of `graded`, a band of rows at a time."""
+    for top in range(0, image.shape[1], 64):
+        band = slice(None), slice(top, top + 64), slice(None), slice(3)
+        original = to_float(image[band])
+        inside = unit(original)
+        change = _kept((to_float(graded[band]) - original).nan_to_num(0), part)
+        graded[band] = kept_where(change == 0, image[band], (inside + change).clamp(0, 1) + (original - inside))
+
+
+def _kept(change: Tensor, part: str) -> Tensor:
+    brightness = change @ change.new_tensor(LUMA)[:, None]
+    return brightness.expand_as(change) if part == BRIGHTNESS else change - brightness

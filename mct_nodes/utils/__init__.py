@@ -1,0 +1,1 @@
+"""Small helpers for tensors, batches, colour spaces and threads."""

@@ -1,0 +1,60 @@
+import math
+
+import pytest
+import torch
+import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
+from support import LAYOUTS
+
+from mct_nodes import InputError, downsample
+from mct_nodes.ops.resize import cpu, portable
+from mct_nodes.utils.tensors import from_float, to_float
+
+sides = st.sampled_from([1, 2, 5, 16, 37, 300, 1000])
+
+
+@pytest.mark.parametrize("kernel", [portable, cpu])
+@given(
+    size=st.tuples(sides, sides),
+    small=st.tuples(st.integers(1, 40), st.integers(1, 40)),
+    channels=st.sampled_from([3, 4]),
+    dtype=st.sampled_from([torch.float32, torch.float16, torch.uint8, torch.uint16]),
+    layout=st.sampled_from([torch.clone, *LAYOUTS.values()]),
+    weighted=st.booleans(),
+)
+def test_kernels_agree_with_torchs_area_resize(kernel, size, small, channels, dtype, layout, weighted):
+    image = layout(from_float(torch.rand(2, *size, channels), dtype))
+    weights, out = torch.rand(2, *size) if weighted else None, torch.empty(2, *small, channels)
+    kernel.run(image, weights, out)
+    values = to_float(image).double()
+    if weighted:
+        values, out = values[..., :3] * weights[..., None], out[..., :3]
+    expected = F.interpolate(values.movedim(-1, 1), small, mode="area").movedim(1, -1)
+    torch.testing.assert_close(out, expected.float(), atol=2e-5, rtol=0)
+
+
+@pytest.mark.parametrize("kernel", [portable, cpu])
+def test_values_are_clamped_before_they_are_averaged(kernel):
+    image = torch.tensor([math.nan, math.inf, -5, 50]).view(1, 2, 2, 1).expand(1, 2, 2, 3)
+    out = torch.empty(1, 1, 1, 3)
+    kernel.run(image, None, out)
+    assert out.flatten().tolist() == [0.5] * 3
+
+
+def test_numba_does_the_work_on_the_cpu(monkeypatch):
+    monkeypatch.delattr(portable, "run")
+    assert torch.equal(downsample(torch.ones(2, 300, 500, 1)), torch.ones(2, 256, 256, 3))
+
+
+@pytest.mark.parametrize(
+    ("shape", "size", "expected"),
+    [((1080, 1920), 1024, (768, 1360)), ((300, 200), 256, (320, 208)), ((1, 9000), 64, (16, 256))],
+)
+def test_keeping_the_shape_keeps_the_area(shape, size, expected):
+    assert downsample(torch.zeros(1, *shape, 3), size, keep_shape=True).shape[1:3] == expected
+
+
+def test_a_size_past_the_limit_is_refused():
+    with pytest.raises(InputError, match="from 16 to 4096"):
+        downsample(torch.zeros(1, 4, 4, 3), 100_000)

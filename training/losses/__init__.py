@@ -1,0 +1,1 @@
+"""Loss functions, on pictures [pictures, height, width, 3]."""

@@ -1,0 +1,1 @@
+"""Validation scores and contact sheets."""

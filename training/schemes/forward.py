@@ -1,0 +1,59 @@
+"""Runs any network on a batch of training pictures, with gradients."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from mct_nodes import Curves
+from mct_nodes.backbones import Backbone, PaperBackbone
+from mct_nodes.backbones.paper.base import BASE, Outputs
+from mct_nodes.ops.slicing.portable import transform
+
+
+class Rendering(NamedTuple):
+    main: Tensor  # unclamped
+    base: Tensor | None  # an MCT variant's base output, at the size that the network saw
+    curves: Curves
+
+
+def reduced(pictures: Tensor, size: int) -> Tensor:
+    if pictures.shape[1] == size:
+        return pictures
+    return F.interpolate(pictures.movedim(-1, 1), size, mode="area").movedim(1, -1)
+
+
+def softly_clamped(pictures: Tensor) -> Tensor:
+    """Clamped as the slice clamps, but a pixel that is pushed too far still learns to come back."""
+    return torch.lerp(pictures.clamp(0, 1), pictures, 0.1)
+
+
+def render(
+    network: Backbone,
+    pictures: Tensor,
+    shift: int = 0,
+    generator: torch.Generator | None = None,
+    outputs: Outputs | None = None,
+) -> Rendering:
+    """`outputs` are the network's for these pictures, if they are at hand."""
+    if outputs is None:
+        small = reduced(pictures, network.size)
+        outputs = network.outputs(small) if isinstance(network, PaperBackbone) else Outputs(network(small), None)
+    if network.settings.get("form") == BASE:
+        assert outputs.base is not None
+        return Rendering(outputs.base, None, outputs.curves)
+    with torch.autocast(pictures.device.type, enabled=False):  # 16 bits would band the result
+        main = transform(pictures.float().clamp(0, 1), unaligned(outputs.curves, shift, generator))
+    return Rendering(main, outputs.base, outputs.curves)
+
+
+def unaligned(curves: Curves, shift: int, generator: torch.Generator | None) -> Curves:
+    """Padded by `shift` cells and cropped at random, so that fine detail can come only from the picture itself."""
+    knots = curves.knots
+    for axis in (1, 2) if shift else ():
+        offset = int(torch.randint(-shift, shift + 1, (), generator=generator))
+        cells = torch.arange(knots.shape[axis], device=knots.device)
+        knots = knots.index_select(axis, (cells + offset).clamp(0, len(cells) - 1))
+    return replace(curves, knots=knots)

@@ -1,1 +1,0 @@
-"""How style models learn from plain photos."""

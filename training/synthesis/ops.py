@@ -1,0 +1,67 @@
+"""Small measures and tone operations that the syntheses share."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from mct_nodes.utils.colour import LUMA
+
+
+def luma(photos: Tensor) -> Tensor:
+    return (photos[:, :1] * LUMA[0]).add_(photos[:, 1:2], alpha=LUMA[1]).add_(photos[:, 2:], alpha=LUMA[2])
+
+
+def average(values: Tensor) -> Tensor:
+    return values.mean((1, 2, 3), keepdim=True)
+
+
+def quantile(values: Tensor, level: float) -> Tensor:
+    """Of each picture, from a ninth of its pixels."""
+    sample = values[..., ::3, ::3].flatten(1)
+    return sample.kthvalue(1 + round(level * (sample.shape[1] - 1))).values.view(-1, 1, 1, 1)
+
+
+def power(values: Tensor, exponent: Tensor | float) -> Tensor:
+    """Several times quicker than torch.pow with a tensor exponent."""
+    return values.clamp(min=1e-6).log2_().mul_(exponent).exp2_()
+
+
+def brighten(photos: Tensor, gain: Tensor) -> Tensor:
+    """Multiplies the shadows by `gain` and leaves white white. 1 / gain undoes it."""
+    return (photos * gain).div_((photos * (gain - 1)).add_(1))
+
+
+def reduced(values: Tensor, cells: int) -> Tensor:
+    return F.adaptive_avg_pool2d(values, cells)
+
+
+def enlarged(values: Tensor, like: Tensor) -> Tensor:
+    return F.interpolate(values, like.shape[2:], mode="bilinear")
+
+
+def texture(photos: Tensor, cells: int) -> Tensor:
+    """The mean step between neighbouring pixels, on a grid."""
+    grey = luma(photos)
+    return reduced(grey.diff(dim=2).abs()[..., 1:] + grey.diff(dim=3).abs()[..., 1:, :], cells)
+
+
+def colour(red: float, green: float, blue: float) -> Tensor:
+    return torch.tensor([red, green, blue]).view(1, 3, 1, 1)
+
+
+def mean_over(values: Tensor, weights: Tensor, otherwise: Tensor | float) -> Tensor:
+    """Of each channel, fading to `otherwise` where the weights are next to nothing."""
+    total, weight = (each.mean((2, 3), keepdim=True) for each in (values * weights, weights))
+    return (total + 0.005 * otherwise) / (weight + 0.005)
+
+
+def blurred(values: Tensor, cells: int) -> Tensor:
+    """With nothing left that is finer than a grid of that many cells."""
+    grid = F.avg_pool2d(reduced(values, min(2 * cells, values.shape[2])), 3, 1, 1, count_include_pad=False)
+    return enlarged(grid, values)
+
+
+def along(palette: Tensor, places: Tensor) -> Tensor:
+    """The colours at places from 0 to 1 along a palette, [1 or pictures, colours, 3]."""
+    strip = palette.mT[:, :, None].expand(len(places), -1, -1, -1)
+    return F.grid_sample(strip, F.pad(places.movedim(1, -1).clamp(0, 1) * 2 - 1, (0, 1)), align_corners=True)
