@@ -16,7 +16,7 @@ from .io.weights import find_weights, load_weights
 from .ops.resize import DEFAULT_SIZE, downsample, nearest_multiple, resize
 from .ops.slicing import slice_curves
 from .style import Style, visible_part
-from .temporal import steadied
+from .temporal import smooth_curves
 from .utils.batching import Progress, frame_count, in_chunks, items_for
 from .utils.tensors import checked_image
 
@@ -92,7 +92,7 @@ class Model:
         curves = Curves.join(in_chunks(predict_chunk, len(image), values, progress))
         if frames == "auto":
             references = [] if style is None else [reference.pictures for reference in style.references]
-            return steadied(curves, given, references, progress=progress)
+            return smooth_curves(curves, given, references, progress=progress)
         return global_look(curves, given) if frames == "locked" else curves
 
     def _check_style(self, style: object) -> None:

@@ -15,7 +15,7 @@ from .ops.slicing import slice_curves
 from .ops.slicing.portable import transform
 from .utils.batching import item_for
 from .utils.colour import LUMA
-from .utils.tensors import CPU, checked_image, picked
+from .utils.tensors import CPU, checked_image, subsample
 
 SIDE, MARGIN, CAPTION = 384, 12, 30
 OVERSAMPLING = 2
@@ -65,7 +65,10 @@ def _graph(curves: Curves) -> Image.Image:
         pen.line([(at, 0), (at, side)], GRID, OVERSAMPLING)
         pen.line([(0, at), (side, at)], GRID, OVERSAMPLING)
     pen.line([(0, side), (side, 0)], GRID, OVERSAMPLING)
-    greys, curves = torch.linspace(0, 1, LEVELS), replace(curves, knots=picked(curves.knots, CELLS_DRAWN, CELLS_DRAWN))
+    greys, curves = (
+        torch.linspace(0, 1, LEVELS),
+        replace(curves, knots=subsample(curves.knots, CELLS_DRAWN, CELLS_DRAWN)),
+    )
     flats = greys.view(-1, 1, 1, 1, 1).expand(-1, 1, CELLS_DRAWN, CELLS_DRAWN, 3)
     results = torch.cat([transform(flat, curves) for flat in flats]).clamp(0, 1).flatten(1, 2)
     for lines, opacity, width in ((results, 45, 1), (results.mean(1, keepdim=True), 255, 2)):

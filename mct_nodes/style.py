@@ -11,7 +11,7 @@ from .errors import InputError
 from .ops.masks import checked_mask, fitted_mask, require_selection
 from .ops.resize import DEFAULT_SIZE, resize
 from .utils.batching import Progress, frame_count, in_chunks, items_for
-from .utils.tensors import checked_image, to_float, unit
+from .utils.tensors import checked_image, clamp01, to_float
 
 DEFAULT_WEIGHT = 0.5
 TINY = 1e-20
@@ -75,7 +75,7 @@ def visible_part(small: Tensor) -> Tensor:
     shown = (small[..., 3] > 0).float()
     inner = -F.max_pool2d(-shown, 3, 1, 1)  # an edge pixel is partly what lay under the transparency
     weights = torch.where(inner.amax((1, 2), keepdim=True) > 0, inner, shown)
-    return painted_over(unit(small[..., :3]), weights[..., None])
+    return painted_over(clamp01(small[..., :3]), weights[..., None])
 
 
 def _reduced(picture: Tensor, mask: Tensor | None, invert_mask: bool) -> Tensor:

@@ -18,7 +18,7 @@ from mct_nodes.backbones.paper.gcanet import GCANet
 from mct_nodes.io.weights import save_weights
 
 from .engine.args import add_output_options, check_output, run_command
-from .recipes import LESSONS
+from .recipes import TASKS
 
 STATISTICS = ("running_mean", "running_var", "num_batches_tracked")  # old instance norms saved them, unused
 
@@ -96,7 +96,7 @@ def converted(tensors: dict[str, Tensor], path: Path) -> tuple[str, PaperBackbon
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m training.convert", description=f"Reads {', '.join(SOURCES)}.")
     parser.add_argument("checkpoint", type=Path, help="one generator's .pth file")
-    parser.add_argument("--task", required=True, choices=LESSONS, help="what it was trained for")
+    parser.add_argument("--task", required=True, choices=TASKS, help="what it was trained for")
     add_output_options(parser)
     return run_command(parser, _run, argv)
 

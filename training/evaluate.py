@@ -17,7 +17,7 @@ from mct_nodes.io.images import read_photo, save_options
 from mct_nodes.model import Model
 from mct_nodes.ops.resize import resize
 from mct_nodes.style import Style
-from mct_nodes.utils.tensors import to_float, unit
+from mct_nodes.utils.tensors import clamp01, to_float
 
 from .data.cache import read_example
 from .data.discovery import Examples, find_examples
@@ -136,7 +136,7 @@ def _readable(examples: Examples, at_least: int) -> Iterator[list[Tensor]]:
             tqdm.write(f"Skipped: {problem}", sys.stderr)
         else:
             usable += 1
-            yield [unit(to_float(side)) for side in sides]
+            yield [clamp01(to_float(side)) for side in sides]
     if usable < at_least:
         raise InputError(f"{examples.folder} has {usable} usable examples, and needs at least {at_least}.")
 

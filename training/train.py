@@ -23,11 +23,11 @@ from .engine import distributed
 from .engine.args import add_output_options, check_output, run_command, within
 from .engine.build import opposite_file, starting_network
 from .engine.checkpoint import State
-from .engine.loop import CHECKPOINT, Schedule, train
+from .engine.loop import CHECKPOINT, RunConfig, train
 from .models.pretrained import start_encoder
-from .recipes import BACKWARDS, DOMAINS, OPPOSITES, PAIRS, PHOTOS, TASKS, check_suits, recipe_for
-from .schemes.base import Setting
-from .schemes.cycle import BothWays
+from .recipes import BACKWARDS, DOMAINS, OPPOSITES, PAIRS, PHOTOS, TASK_NAMES, check_suits, recipe_for
+from .schemes.base import SchemeContext
+from .schemes.cycle import GeneratorPair
 
 DEFAULT_MINUTES = 10.0
 PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
@@ -37,7 +37,7 @@ Description = dict[str, Any]
 def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m training.train", description="Train MCT weights.")
     add = parser.add_argument
-    add("--task", required=True, choices=TASKS)
+    add("--task", required=True, choices=TASK_NAMES)
     add("--backbone", default="lite", choices=BACKBONES | STYLE_BACKBONES)
     add(
         "--data",
@@ -76,12 +76,12 @@ def _run(arguments: argparse.Namespace) -> int:
     folder = arguments.out.with_suffix(".run")
     with distributed.joined() as device:
         state, schedule, description = _prepare(arguments, device, folder)
-        if state.restore(folder / CHECKPOINT) and distributed.leads():
+        if state.restore(folder / CHECKPOINT) and distributed.is_main_process():
             print(f"Resuming from step {state.tally.step}.")
-        finished, leads = train(state, schedule, folder), distributed.leads()
-    if leads and not finished:
+        finished, is_main_process = train(state, schedule, folder), distributed.is_main_process()
+    if is_main_process and not finished:
         print(f"Stopped at step {state.tally.step}. Run the same command to resume.")
-    elif leads:
+    elif is_main_process:
         _write(arguments, state, description)
         del state  # Windows cannot remove a file that is still mapped
         for path in (folder / CHECKPOINT, *folder.glob("*.cache")):
@@ -90,7 +90,7 @@ def _run(arguments: argparse.Namespace) -> int:
     return 0 if finished else 130
 
 
-def _prepare(arguments: argparse.Namespace, device: torch.device, folder: Path) -> tuple[State, Schedule, Description]:
+def _prepare(arguments: argparse.Namespace, device: torch.device, folder: Path) -> tuple[State, RunConfig, Description]:
     torch.manual_seed(arguments.seed)
     networks = [network := starting_network(arguments)]
     precision = _precision(arguments.precision, network, device)
@@ -116,7 +116,9 @@ def _prepare(arguments: argparse.Namespace, device: torch.device, folder: Path) 
         for each in networks:
             start_encoder(each, data)
 
-    tuning = replace(recipe.tuning, learning_rate=arguments.learning_rate or recipe.tuning.learning_rate)
+    optim_config = replace(
+        recipe.optim_config, learning_rate=arguments.learning_rate or recipe.optim_config.learning_rate
+    )
     settings = {
         "recipe": "lite" if ours else "paper",
         "batch_size": arguments.batch_size or recipe.batch_size,
@@ -125,21 +127,25 @@ def _prepare(arguments: argparse.Namespace, device: torch.device, folder: Path) 
         "start_from": arguments.start_from and Path(arguments.start_from).name,
         "head_only": arguments.head_only,
     }
-    scheme = recipe.scheme(Setting(data, goal, photos, size, settings["batch_size"], settings["shift"], device, folder))
+    scheme = recipe.scheme(
+        SchemeContext(data, goal, photos, size, settings["batch_size"], settings["shift"], device, folder)
+    )
     identity = {"task": arguments.task, "backbone": arguments.backbone, "data": [each.fingerprint for each in sets]}
-    trained = BothWays(*networks) if recipe.both_ways else network
-    state = State(trained.to(device), scheme.to(device), tuning, identity | network.settings | settings)
+    trained = GeneratorPair(*networks) if recipe.both_ways else network
+    state = State(trained.to(device), scheme.to(device), optim_config, identity | network.settings | settings)
 
     minutes = None if arguments.steps else arguments.minutes or DEFAULT_MINUTES
     critics_first = recipe.both_ways and bool(arguments.start_from)
     examples = sum(len(each.pictures) for each in sets)
     description = {
         "data": {"name": arguments.data_name, "terms": arguments.data_terms, "examples": examples, "pairs": pairs},
-        "training": settings | {"learning_rate": tuning.learning_rate, "processes": distributed.size()},
+        "training": settings | {"learning_rate": optim_config.learning_rate, "processes": distributed.size()},
     }
     # Lite learns from a batch in about the time it takes to make one. The other networks take far longer.
     drawing_share = 1 if device.type != "cpu" else 0.5 if isinstance(network, Lite) else 0
-    schedule = Schedule(arguments.steps, minutes, tuning, arguments.seed, precision, critics_first, drawing_share)
+    schedule = RunConfig(
+        arguments.steps, minutes, optim_config, arguments.seed, precision, critics_first, drawing_share
+    )
     return state, schedule, description
 
 
@@ -147,7 +153,7 @@ def _layout(arguments: argparse.Namespace, folder: Path) -> Layout:
     layout = find_examples(
         arguments.data, unpaired=arguments.unpaired, without=folder, backwards=arguments.task in BACKWARDS
     )
-    if distributed.leads():
+    if distributed.is_main_process():
         for problem in layout.problems:
             tqdm.write(f"Skipped: {problem}")
     return layout
@@ -167,8 +173,10 @@ def _write(arguments: argparse.Namespace, state: State, description: Description
     tally, best, task = state.tally, state.best, arguments.task
     description["training"] |= {"steps": tally.step, "kept": tally.best_step}
     description["scores"] = {name: round(score, 2) for name, score in tally.scores.items()}
-    files: list[tuple[Path, str, Any]] = [(arguments.out, task, best.there if isinstance(best, BothWays) else best)]
-    if isinstance(best, BothWays) and (other := opposite_file(arguments.out, task)):
+    files: list[tuple[Path, str, Any]] = [
+        (arguments.out, task, best.there if isinstance(best, GeneratorPair) else best)
+    ]
+    if isinstance(best, GeneratorPair) and (other := opposite_file(arguments.out, task)):
         files.append((other, OPPOSITES[task], best.back))
     for path, name, network in files:
         save_weights(path, network, {"task": name, **description})

@@ -12,13 +12,13 @@ from .paper.dpe import DPE
 from .paper.dped import DPED
 from .paper.gcanet import GCANet
 from .paper.msbdn import MSBDN
-from .paper.unit import Unit
+from .paper.unit import UNIT
 from .paper.wct2 import WCT2
 
 BACKBONES: dict[str, type[Backbone]] = {
     "lite": Lite,
     "cyclegan": CycleGAN,
-    "unit": Unit,
+    "unit": UNIT,
     "gcanet": GCANet,
     "msbdn": MSBDN,
     "dped": DPED,

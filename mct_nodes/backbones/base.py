@@ -36,13 +36,13 @@ class Backbone(nn.Module):
         """The side of the pictures that its curves are applied to in training."""
         return self.size
 
-    def observe(self, image: Tensor) -> Any:
+    def extract_features(self, image: Tensor) -> Any:
         """The part of the work that nothing learned has a say in, which training does ahead of time."""
         return image
 
-    def decide(self, observed: Any) -> Curves:
+    def forward_head(self, extracted: Any) -> Curves:
         """The rest of it."""
-        curves: Curves = self(observed)
+        curves: Curves = self(extracted)
         return curves
 
 

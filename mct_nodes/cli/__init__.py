@@ -19,7 +19,7 @@ from ..ops.slicing import check_strength, slice_curves
 from ..ops.slicing.blend_modes import PARTS, WHOLE
 from ..utils.batching import is_out_of_memory
 from ..utils.threads import use_threads
-from .budget import Allowance
+from .budget import WeightedSemaphore
 from .modes import FIT, CurveMaker, curve_maker, guides
 from .plan import Job, plan
 
@@ -67,8 +67,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     workers, threads = max(1, min(os.cpu_count() or 1, len(jobs))), torch.get_num_threads()
     pool = ThreadPoolExecutor(workers, initializer=use_threads, initargs=(threads // workers,))
     try:
-        grade = partial(_grade, Allowance(PIXELS_AT_ONCE), make_curves, arguments.strength, arguments.part)
-        done = sum(tqdm(pool.map(grade, jobs), total=len(jobs), unit="picture", leave=False, disable=None))
+        grade = partial(_grade, WeightedSemaphore(PIXELS_AT_ONCE), make_curves, arguments.strength, arguments.part)
+        done = sum(tqdm(pool.map(grade, jobs), total=len(jobs), clamp01="picture", leave=False, disable=None))
     except KeyboardInterrupt:
         return 130
     finally:
@@ -79,7 +79,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 1 if failed else 0
 
 
-def _grade(allowance: Allowance, make_curves: CurveMaker, strength: float, part: str, job: Job) -> bool:
+def _grade(allowance: WeightedSemaphore, make_curves: CurveMaker, strength: float, part: str, job: Job) -> bool:
     try:
         with allowance.taken(count_pixels(job.source)), _within_memory(job.source), torch.inference_mode():
             photo = read_photo(job.source)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 
-class Allowance:
+class WeightedSemaphore:
     """Makes threads wait until their amount fits. One that is larger than the whole waits until it is alone."""
 
     def __init__(self, whole: int) -> None:

@@ -10,7 +10,7 @@ from torch import Tensor
 from ..curves import Curves, check_frame_mode
 from ..errors import InputError
 from ..ops.masks import checked_mask, require_selection
-from ..temporal import steadied
+from ..temporal import smooth_curves
 from ..utils.batching import CHUNK_VALUES, Progress, frame_count, in_chunks, items_for
 from ..utils.tensors import allocate, checked_image
 from . import robust
@@ -76,7 +76,7 @@ def fit_curves(
     each = in_chunks(fit_frame, count, CHUNK_VALUES, progress)
     curves = pool.curves() if frames == "locked" else Curves.join(each)
     if frames == "auto":
-        curves = steadied(curves, source, target=target, unreliable=unrelated, progress=progress)
+        curves = smooth_curves(curves, source, target=target, unreliable=unrelated, progress=progress)
     return Fit(replace(curves.to(source.device), fitted_to=(source.shape[1], source.shape[2])), missed, unrelated)
 
 

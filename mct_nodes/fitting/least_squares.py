@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ..curves import Curves
-from ..ops.colour_stats import FEATURES, features, features_of_knots, hats
+from ..ops.colour_stats import FEATURES, features, features_of_knots, hat_basis
 from ..ops.filters import Size, size_of
 from ..ops.slicing.lattice import positions
 from ..ops.slicing.portable import transform
@@ -30,7 +30,7 @@ def overall_curves(source: Tensor, target: Tensor, weights: Tensor, stiffness: f
     """One cell, from planes [3, ...] and weights [1, ...]."""
     some = slice(None, None, weights.numel() // OVERALL_SAMPLES | 1)  # odd, so as not to line up in columns
     source, target, weights = (planes.flatten(1)[:, some].T for planes in (source, target, weights))
-    columns = torch.cat([hats(source, KNOTS).flatten(1), target - source], 1).double()
+    columns = torch.cat([hat_basis(source, KNOTS).flatten(1), target - source], 1).double()
     weights = weights.double() + 1e-12
     return _with_identity(_best_curves(columns.T @ (columns * (weights / weights.sum())), stiffness))
 
@@ -95,7 +95,7 @@ def _normal_equations(source: Tensor, target: Tensor, weights: Tensor, grid: Siz
         corners = (down[row, None, :, None, :, None] * across[:, None, :, None, :]).flatten(3).flatten(1, 2)
         root = root * corners.sum(2, keepdim=True)
         local = (corners[..., None] * (features(colours) * root)[:, :, None]).flatten(2)
-        shared = torch.cat([hats(colours, KNOTS).flatten(2), change], 2).mul_(root)
+        shared = torch.cat([hat_basis(colours, KNOTS).flatten(2), change], 2).mul_(root)
         within_tiles.append(local.mT @ local)
         mixed = (local.mT @ shared).unflatten(1, (2, 2, FEATURES)).transpose(0, 1)
         with_overall[row : row + 2, :-1] += mixed[:, :, 0]

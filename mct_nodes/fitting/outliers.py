@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from ..ops.filters import blurred, dilated, size_of, typical, within
-from ..utils.tensors import ramp
+from ..utils.tensors import linear_step
 from .preprocess import Pair
 
 MAP_SIDE = 96
@@ -26,7 +26,7 @@ def new_edges(pair: Pair, graded: Tensor) -> tuple[Tensor, float]:
     size = within(size_of(target), min(MAP_SIDE**2, target[0].numel() / 2))
     contrast = ((target.std(correction=0) + 0.01) / (source.std(correction=0) + 0.01)).clamp(0.5, 4)
     fine = blurred(torch.cat([source * contrast, target, target - graded]), 0.8)
-    detail, error = ((fine - blurred(fine, 2.0)) * ramp(blurred(covered, 2.0), 0.95, 0.99)).split(6)
+    detail, error = ((fine - blurred(fine, 2.0)) * linear_step(blurred(covered, 2.0), 0.95, 0.99)).split(6)
     products = blurred(detail[:, None] * detail, 1.2, size).permute(2, 3, 0, 1)
     weights = blurred(weights, 0.5, size)[0]
     strength = products.diagonal(0, 2, 3).unflatten(2, (2, 3)).mean(3).amax(2)
@@ -36,7 +36,7 @@ def new_edges(pair: Pair, graded: Tensor) -> tuple[Tensor, float]:
     # Grain is unexplained everywhere. The quieter part of the picture says how much there is.
     grain = missing[weights >= weights.max() / 2].quantile(0.25).clamp(max=(2 * FAINTEST_EDGE) ** 2)
     floor = FAINTEST_EDGE**2 + 3 * grain
-    visible = ramp(strength / floor, 1, 4) * weights
+    visible = linear_step(strength / floor, 1, 4) * weights
     slack = (6 * typical(missing / (strength + floor), visible)).clamp(MIN_SLACK, MAX_SLACK)
     new = missing > floor + slack * strength
     # Against a flat target any grade leaves little error, so here only the edges themselves are compared.

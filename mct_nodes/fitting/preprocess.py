@@ -9,7 +9,7 @@ from ..ops import registration
 from ..ops.filters import Size, blurred, mean, scaled, size_of, within
 from ..ops.masks import fitted_mask
 from ..ops.resize import resize
-from ..utils.tensors import picked, to_float, unit
+from ..utils.tensors import clamp01, subsample, to_float
 from .least_squares import overall_curves, regraded
 from .sharpness import equally_sharp
 
@@ -50,21 +50,21 @@ def _aligned(source: Tensor, target: Tensor, selected: Tensor) -> Pair:
         (target,), (covered,) = registration.sampled(target, places)
     covered = covered * _opacity(source, target)
     source, target = equally_sharp(source[:3], target[:3], covered * selected)
-    return Pair(unit(source), unit(target), covered, covered * selected)
+    return Pair(clamp01(source), clamp01(target), covered, covered * selected)
 
 
 def _opacity(source: Tensor, target: Tensor) -> Tensor:
-    return unit(torch.cat([source[3:], target[3:]])).prod(0, keepdim=True).pow(4)
+    return clamp01(torch.cat([source[3:], target[3:]])).prod(0, keepdim=True).pow(4)
 
 
 def _grain(pair: Pair) -> float:
     """The fine part of the error that one overall grade leaves."""
-    error = pair.target - unit(regraded(pair.source, overall_curves(pair.source, pair.target, pair.weights)))
+    error = pair.target - clamp01(regraded(pair.source, overall_curves(pair.source, pair.target, pair.weights)))
     return float(mean((error - blurred(error, 1.5)).square().clamp(max=0.003), pair.weights))
 
 
 def _picked(picture: Tensor, size: Size) -> Tensor:
-    return unit(to_float(picked(picture, *size)[0, ..., :3].cpu())).movedim(-1, 0).contiguous()
+    return clamp01(to_float(subsample(picture, *size)[0, ..., :3].cpu())).movedim(-1, 0).contiguous()
 
 
 def _reduced(picture: Tensor, pixels: float) -> Tensor:

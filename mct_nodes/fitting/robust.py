@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..curves import Curves
 from ..ops.filters import Size, blurred, dilated, mean, scaled, size_of, typical
-from ..utils.tensors import ramp, unit
+from ..utils.tensors import clamp01, linear_step
 from . import outliers
 from .least_squares import OVERALL_SAMPLES, local_curves, overall_curves, regraded
 from .preprocess import Pair
@@ -35,7 +35,7 @@ class Evidence(NamedTuple):
 
 def weigh(pair: Pair) -> Evidence:
     source, target, covered, weights = pair
-    graded = unit(regraded(source, overall_curves(source, target, weights, stiffness=3)))
+    graded = clamp01(regraded(source, overall_curves(source, target, weights, stiffness=3)))
     new, new_share = outliers.new_edges(pair, graded)
     if not new.any():
         return Evidence(pair, new, target - graded)
@@ -43,7 +43,7 @@ def weigh(pair: Pair) -> Evidence:
     sure = weights * (1 - 0.999 * scaled(dilated(new, 1).sign(), size_of(source)))
     for _ in range(3):
         curves = overall_curves(source, target, sure * _leniency(target - graded, sure, new, 0.01), stiffness=100)
-        graded = unit(regraded(source, curves))
+        graded = clamp01(regraded(source, curves))
     regions = outliers.regions(new, (target - graded) * covered, weights)
     kept = _outside(regions, weights)
     if not kept.any() or (new_share > UNRELATED_EDGES and kept.sum() < (1 - UNRELATED_AREA) * weights.sum()):
@@ -51,7 +51,7 @@ def weigh(pair: Pair) -> Evidence:
 
     # A region that local curves can make after all is light, not a drawing.
     trial = local_curves(source, target, weights, _grid(size_of(source), TRIAL_LOCALITY), TRIAL_SMOOTHNESS, 1)
-    regions = outliers.confirmed(regions, source, (target - unit(regraded(source, trial))) * covered)
+    regions = outliers.confirmed(regions, source, (target - clamp01(regraded(source, trial))) * covered)
     return Evidence(pair._replace(weights=_outside(regions, weights)), regions, target - graded)
 
 
@@ -69,7 +69,7 @@ def fit(evidence: Evidence, locality: float) -> tuple[Curves, Tensor]:
 
     first = solve(target, weights, FIRST_STIFFNESS, 1)
     result = regraded(source, first)
-    shown = unit(result)
+    shown = clamp01(result)
     error = target - shown
     # The slice clamps, so where the target is black or white the curves may pass it.
     aim = torch.where(((target > 0.995) & (result > 1)) | ((target < 0.005) & (result < 0)), result, target)
@@ -79,7 +79,7 @@ def fit(evidence: Evidence, locality: float) -> tuple[Curves, Tensor]:
     local_light = float(mean(blurred(leftover * weights, 4.0).square(), weights))
     caution = min(0.5 + USUAL_CLARITY * grain / (local_light + 1e-9), MAX_CAUTION)
     curves = solve(aim, weights * _leniency(error, weights, regions, 0.02), grain / USUAL_GRAIN**2, caution)
-    return curves, _missed((target - unit(regraded(source, curves))) * covered, regions)
+    return curves, _missed((target - clamp01(regraded(source, curves))) * covered, regions)
 
 
 class Pool:
@@ -115,7 +115,7 @@ def _averaging_bias(source: Tensor, curves: Curves, shown: Tensor, error: Tensor
     bias = -shown
     for distance, share in BELL:
         step = (distance * spread).clamp(-source, source).clamp(source - 1, 1 - source)
-        bias += share * (unit(regraded(source - step, curves)) + unit(regraded(source + step, curves)))
+        bias += share * (clamp01(regraded(source - step, curves)) + clamp01(regraded(source + step, curves)))
     fine_bias, fine_error = (planes - blurred(planes, 1.5) for planes in (bias, error))
     amount = mean(fine_bias * fine_error, weights) / (mean(fine_bias.square(), weights) + 1e-12)
     return bias * (ABSORBED * amount).clamp(0, MAX_BIAS)
@@ -129,8 +129,8 @@ def _leniency(error: Tensor, weights: Tensor, like: Tensor, least: float) -> Ten
 
 
 def _missed(error: Tensor, regions: Tensor) -> Tensor:
-    visible = ramp(outliers.misfit(error, regions), 0.04, 0.08)
-    return ramp(blurred(torch.maximum(dilated(visible, 1), regions), 0.8), 0.05, 0.8)
+    visible = linear_step(outliers.misfit(error, regions), 0.04, 0.08)
+    return linear_step(blurred(torch.maximum(dilated(visible, 1), regions), 0.8), 0.05, 0.8)
 
 
 def _grid(size: Size, locality: float) -> Size:

@@ -7,7 +7,7 @@ from ..curves import Curves
 from ..fitting.least_squares import OVERALL_SAMPLES, overall_curves
 from ..ops.slicing.portable import transform
 from ..utils.batching import frame_count, item_for
-from ..utils.tensors import CPU, checked_image, picked, to_float, unit
+from ..utils.tensors import CPU, checked_image, clamp01, subsample, to_float
 
 MAX_FRAMES = 32
 
@@ -20,8 +20,8 @@ def graded_samples(curves: Curves, image: Tensor, count: int) -> tuple[Tensor, T
     side = round((count / len(chosen)) ** 0.5)
     colours, results = [], []
     for frame in chosen:
-        pixels = picked(image[item_for(frame, len(image))], min(side, image.shape[1]), min(side, image.shape[2]))
-        colours.append(unit(to_float(pixels[..., :3])).cpu())
+        pixels = subsample(image[item_for(frame, len(image))], min(side, image.shape[1]), min(side, image.shape[2]))
+        colours.append(clamp01(to_float(pixels[..., :3])).cpu())
         results.append(transform(colours[-1], curves[item_for(frame, len(curves))].to(CPU)))
     return torch.cat(colours).view(-1, 3), torch.cat(results).reshape(-1, 3)
 

@@ -47,7 +47,7 @@ class MCTCurveSlice(Node):
             mask,
             invert_mask,
             part,
-            spare_device=host.compute_device(),
+            fallback_device=host.compute_device(),
             progress=host.progress(),
         )
         notices = []

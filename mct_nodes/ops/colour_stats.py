@@ -19,13 +19,13 @@ def quantiles(values: Tensor, weights: Tensor, count: int) -> Tensor:
     return (sums.gather(1, at) - (shares.gather(1, at) - edges) * values.gather(1, at)).diff() * count
 
 
-def hats(values: Tensor, knots: int) -> Tensor:
+def hat_basis(values: Tensor, knots: int) -> Tensor:
     """How much each knot counts for each value from 0 to 1: [..., knots]."""
     below, share = _between(values[..., None], knots)
     return values.new_zeros(*values.shape, knots).scatter_(-1, below, 1 - share).scatter_(-1, below + 1, share)
 
 
-def through(curves: Tensor, values: Tensor) -> Tensor:
+def apply_curve(curves: Tensor, values: Tensor) -> Tensor:
     """Each frame's values through its curve, [frames, knots]."""
     below, share = _between(values.flatten(1), curves.shape[1])
     return torch.addcmul(curves.gather(1, below), curves.diff().gather(1, below), share).view_as(values)

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..errors import InputError
-from ..utils.tensors import allocate, to_float, unit
+from ..utils.tensors import allocate, clamp01, to_float
 from .resize import resize
 
 
@@ -28,9 +28,9 @@ def fitted_mask(mask: Tensor, height: int, width: int, invert: bool) -> Tensor:
     if mask.shape[1:] == (height, width):
         return mask
     if mask.requires_grad or not mask.is_cpu:
-        return F.interpolate(unit(mask)[:, None], (height, width), mode="bilinear")[:, 0]
+        return F.interpolate(clamp01(mask)[:, None], (height, width), mode="bilinear")[:, 0]
     # With the columns as channels, whole rows are blended at once: twice as fast as both axes in one call.
-    wide = F.interpolate(unit(mask)[:, None], (mask.shape[1], width), mode="bilinear").permute(0, 3, 1, 2)
+    wide = F.interpolate(clamp01(mask)[:, None], (mask.shape[1], width), mode="bilinear").permute(0, 3, 1, 2)
     out = _room(mask, (len(mask), 1, height, width))
     torch.ops.aten.upsample_bilinear2d.out(wide, (1, height), False, out=out.permute(0, 3, 1, 2))
     return out[:, 0]

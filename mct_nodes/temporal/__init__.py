@@ -21,7 +21,7 @@ REGRADED, NEW_EDIT = 0.025, 0.06  # differences at which a picture, or an edit o
 MAX_GAIN = 1.5
 
 
-def steadied(
+def smooth_curves(
     curves: Curves,
     frames: Tensor,
     references: Sequence[Tensor] = (),

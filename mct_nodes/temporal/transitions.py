@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..ops.resize import resize
-from ..utils.tensors import ramp
+from ..utils.tensors import channels_first, linear_step
 
 SIDE, TILE, BLOCK = 64, 8, 4
 PAIRS_AT_ONCE = 32
@@ -32,7 +32,7 @@ class Links(NamedTuple):
 
 def thumbnails(frames: Tensor) -> Tensor:
     """[frames, 3, SIDE, SIDE], on the CPU."""
-    return resize(frames, SIDE, SIDE)[..., :3].detach().cpu().movedim(-1, 1)
+    return channels_first(resize(frames, SIDE, SIDE)[..., :3].detach().cpu())
 
 
 def find_links(small: Tensor) -> Links:
@@ -54,8 +54,8 @@ def _link(small: Tensor) -> Links:
     both, before, after = (F.avg_pool2d(products * shared, TILE) for products in pairs)
     # A caption, which may outlast a cut, counts only for its tiles. The straight edge of a black bar hardly counts.
     corners = F.avg_pool2d(torch.cat(torch.gradient(detail, dim=(2, 3)), 1).square(), TILE).amin(1, keepdim=True)
-    textured = ramp(torch.maximum(corners[:-1], corners[1:]), 0.004, 0.04) * F.avg_pool2d(shared, TILE)
-    matching = ramp(both / (before * after + 1e-6).sqrt(), SAME_TILE - 0.15, SAME_TILE + 0.15)
+    textured = linear_step(torch.maximum(corners[:-1], corners[1:]), 0.004, 0.04) * F.avg_pool2d(shared, TILE)
+    matching = linear_step(both / (before * after + 1e-6).sqrt(), SAME_TILE - 0.15, SAME_TILE + 0.15)
     agreement = (textured * matching).sum((1, 2, 3)) / (textured.sum((1, 2, 3)) + 2)
     plausible = (shared.mean((1, 2, 3)) > MIN_OVERLAP) & ((motion - torch.eye(3))[:, :2, :2].abs().amax((1, 2)) < 0.2)
     follows = plausible & (agreement > SAME_SHOT)

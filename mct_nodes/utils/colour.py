@@ -15,3 +15,9 @@ def to_ycc(rgb: Tensor) -> Tensor:
 
 def to_rgb(ycc: Tensor) -> Tensor:
     return ycc @ _TO_RGB.to(ycc)
+
+
+def luma(rgb: Tensor, dim: int = -1) -> Tensor:
+    """The brightness of colours whose channels lie along `dim`, which is kept with a length of 1."""
+    red, green, blue = torch.split(rgb, 1, dim)
+    return (red * LUMA[0]).add_(green, alpha=LUMA[1]).add_(blue, alpha=LUMA[2])

@@ -29,7 +29,7 @@ def lies_by_columns(image: Tensor) -> bool:
     return min(image.shape[1:3]) > 1 and 0 < image.stride(1) < image.stride(2)
 
 
-def picked(image: Tensor, height: int, width: int) -> Tensor:
+def subsample(image: Tensor, height: int, width: int) -> Tensor:
     """Evenly spread pixels, corners included. Averages would lack the picture's extreme colours."""
     rows, columns = (
         torch.linspace(0, given - 1, wanted, device=image.device).round().long()
@@ -62,12 +62,12 @@ def from_float(values: Tensor, dtype: torch.dtype) -> Tensor:
     return (values * white + 0.5 if white else values).to(dtype)
 
 
-def unit(values: Tensor) -> Tensor:
+def clamp01(values: Tensor) -> Tensor:
     """Clamped to 0..1, with NaN as 0."""
     return values.nan_to_num(0).clamp(0, 1)
 
 
-def ramp(values: Tensor, zero: float, one: float) -> Tensor:
+def linear_step(values: Tensor, zero: float, one: float) -> Tensor:
     return (values - zero).mul_(1 / (one - zero)).clamp_(0, 1)
 
 
@@ -79,3 +79,13 @@ def allocate(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -
     memory = np.empty(size + CACHE_LINE, np.uint8)
     start = -memory.ctypes.data % CACHE_LINE
     return torch.from_numpy(memory[start : start + size]).view(dtype).view(shape)
+
+
+def channels_first(image: Tensor) -> Tensor:
+    """A view of [frames, height, width, channels] as torch's [frames, channels, height, width]."""
+    return image.movedim(-1, 1)
+
+
+def channels_last(planes: Tensor) -> Tensor:
+    """A view of [frames, channels, height, width] as ComfyUI's [frames, height, width, channels]."""
+    return planes.movedim(1, -1)

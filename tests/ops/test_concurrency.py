@@ -10,7 +10,7 @@ from support import python, sample
 
 import mct_nodes
 from mct_nodes import Curves, slice_curves
-from mct_nodes.cli.budget import Allowance
+from mct_nodes.cli.budget import WeightedSemaphore
 from mct_nodes.ops import slicing
 from mct_nodes.ops.backend import FastKernel
 from mct_nodes.ops.slicing import cpu, portable
@@ -83,7 +83,7 @@ def test_a_frame_too_large_for_the_spare_device_stays_where_it_is(monkeypatch):
     monkeypatch.setitem(slicing.FAST_KERNELS, "cpu", FastKernel(".missing"))
     clip = torch.rand(3, 4, 4, 3)
     for _ in range(2):  # the first finds that there is no fast kernel
-        torch.testing.assert_close(slice_curves(clip, Curves.identity(), spare_device=torch.device("meta")), clip)
+        torch.testing.assert_close(slice_curves(clip, Curves.identity(), fallback_device=torch.device("meta")), clip)
 
 
 @pytest.mark.parametrize(("error", "tries"), [(torch.OutOfMemoryError(), [4, 2, 1]), (RuntimeError("other"), [4])])
@@ -99,7 +99,7 @@ def test_retrying_ends(error, tries):
 
 
 def test_an_allowance_is_passed_only_by_one_amount_alone():
-    allowance, held = Allowance(10), []
+    allowance, held = WeightedSemaphore(10), []
 
     def hold(amount):
         with allowance.taken(amount):

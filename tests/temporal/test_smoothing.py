@@ -6,7 +6,7 @@ from support import LEVEL, psnr, sample
 
 import mct_nodes
 from mct_nodes import Curves, fit_curves, slice_curves, style_reference
-from mct_nodes.temporal import steadied
+from mct_nodes.temporal import smooth_curves
 
 
 def pan(frames, step=3, name="pines"):
@@ -73,7 +73,7 @@ def test_local_curves_move_with_a_pan_and_do_not_smear():
     across = torch.arange(33) + torch.arange(21)[:, None]
     spot = 0.3 * (-((across - 26) / 2).square()).exp()
     curves = Curves(Curves.identity().knots + spot[:, None, :, None, None, None].expand(-1, 9, -1, 3, 2, 3) / 3)
-    steady = steadied(curves, clip)
+    steady = smooth_curves(curves, clip)
     assert steady.shots == 1 and psnr(slice_curves(clip, steady), slice_curves(clip, curves)) > 48
 
 
@@ -82,7 +82,7 @@ def test_local_curves_leave_no_trail_behind_something_that_moves():
     for frame in range(21):
         clip[frame, 48:96, 6 * frame : 6 * frame + 48] = 1
         knots[frame, 5:8, frame // 2 + 1 : frame // 2 + 4] -= 0.1
-    result = slice_curves(clip, steadied(Curves(knots), clip))
+    result = slice_curves(clip, smooth_curves(Curves(knots), clip))
     assert (result - clip)[10, :, :44].abs().max() < 5 * LEVEL
 
 
@@ -134,7 +134,7 @@ def test_any_batch_stays_finite_and_equal_frames_keep_their_curves(seed):
     frame = torch.rand(1, height, width, 3, generator=generator) * (seed % 3) * 0.8
     one = Curves(torch.rand(1, rows, columns, 3, 4, 3), torch.rand(1, 3, 4) if seed % 2 else None)
     clip, curves = frame.repeat(5, 1, 1, 1), one[[0] * 5]
-    steady = steadied(curves, clip, [frame] * (seed % 2 == 0))
+    steady = smooth_curves(curves, clip, [frame] * (seed % 2 == 0))
     torch.testing.assert_close(steady.knots, curves.knots, atol=1e-3, rtol=0)
     clip[2, 0, 0] = torch.nan
-    assert steadied(curves, clip, target=clip.flip(0)).knots.isfinite().all()
+    assert smooth_curves(curves, clip, target=clip.flip(0)).knots.isfinite().all()

@@ -39,8 +39,8 @@ def test_the_authors_curves_are_read_in_their_channel_order_with_tanh_after_the_
     features = network.features(image.movedim(-1, 1))
     # Channel 24 q + 8 p + k is knot k of the curve from colour p to colour q.
     curves = torch.nn.Sequential(*network.head)(features).view(3, 3, 8, 32, 32)
-    hats = F.relu(1 - (7 * image[0].movedim(-1, 0)[:, None] - torch.arange(8).view(8, 1, 1)).abs())
-    expected = (1 + ((curves * hats).sum((1, 2)) + network.output(features)[0]).tanh()) / 2
+    hat_basis = F.relu(1 - (7 * image[0].movedim(-1, 0)[:, None] - torch.arange(8).view(8, 1, 1)).abs())
+    expected = (1 + ((curves * hat_basis).sum((1, 2)) + network.output(features)[0]).tanh()) / 2
     ours = mct_nodes.load(tmp_path / "ours.safetensors").predict(image, keep_size=True)
     torch.testing.assert_close(mct_nodes.slice_curves(image, ours)[0], expected.movedim(0, -1), atol=1e-4, rtol=0)
 

@@ -11,10 +11,10 @@ from support import psnr, python, sample
 import mct_nodes
 from mct_nodes import Curves
 from training.engine.optim import Optimizer
-from training.models.discriminators import Critic, patch_critic
+from training.models.discriminators import Discriminator, patch_discriminator
 from training.schemes.cycle import Unpaired
-from training.schemes.forward import unaligned
-from training.schemes.gram_matching import Likeness
+from training.schemes.forward import random_shift
+from training.schemes.gram_matching import GramMatching
 
 pytestmark = pytest.mark.usefixtures("no_downloads")
 
@@ -119,7 +119,7 @@ def test_each_direction_goes_on_from_its_own_file_and_none_is_overwritten(domain
     assert "next-day2dusk.safetensors exists already" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(("scheme", "recipe"), [(Unpaired, "paper"), (Likeness, "lite")])
+@pytest.mark.parametrize(("scheme", "recipe"), [(Unpaired, "paper"), (GramMatching, "lite")])
 def test_an_unpaired_run_resumes_exactly(domains, models, monkeypatch, scheme, recipe):
     whole, broken = models / "whole.safetensors", models / "broken.safetensors"
     assert quick(domains, whole, "lite", "--recipe", recipe, steps=3) == 0
@@ -131,11 +131,11 @@ def test_an_unpaired_run_resumes_exactly(domains, models, monkeypatch, scheme, r
 
 
 def test_one_backward_pass_keeps_generator_and_critic_apart():
-    critic, fakes = Critic(patch_critic(4)), torch.rand(1, 32, 32, 3, requires_grad=True)
-    critic.mistakes(torch.rand(1, 32, 32, 3), fakes).backward()
+    critic, fakes = Discriminator(patch_discriminator(4)), torch.rand(1, 32, 32, 3, requires_grad=True)
+    critic.discriminator_loss(torch.rand(1, 32, 32, 3), fakes).backward()
     assert fakes.grad is None
     critic.zero_grad()
-    critic.disbelief(fakes).backward()
+    critic.generator_loss(fakes).backward()
     assert fakes.grad.any() and all(parameter.grad is None for parameter in critic.parameters())
 
 
@@ -143,7 +143,7 @@ def test_unaligned_curves_are_a_random_crop_of_the_padded_grid():
     knots, generator = torch.rand(1, 5, 6, 3, 2, 3), torch.Generator().manual_seed(0)
     padded = torch.nn.functional.pad(knots.flatten(3).movedim(-1, 1), (1, 1, 1, 1), "replicate").movedim(1, -1)
     crops = {(top, left): padded[:, top : top + 5, left : left + 6] for top in range(3) for left in range(3)}
-    drawn = (unaligned(Curves(knots), 1, generator).knots.flatten(3) for _ in range(60))
+    drawn = (random_shift(Curves(knots), 1, generator).knots.flatten(3) for _ in range(60))
     assert {next(at for at, crop in crops.items() if torch.equal(crop, each)) for each in drawn} == crops.keys()
 
 

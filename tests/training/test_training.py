@@ -11,14 +11,14 @@ from mct_nodes.io.container import load_tensors, save_tensors
 from training.engine import loop
 from training.models import pretrained
 from training.models.pretrained import fold_into
-from training.recipes import LESSONS
+from training.recipes import TASKS
 from training.schemes.lite_style import StyleScheme
 from training.train import main
 
 pytestmark = pytest.mark.usefixtures("no_downloads")
 
 
-@pytest.mark.parametrize("task", LESSONS)
+@pytest.mark.parametrize("task", TASKS)
 def test_plain_photos_train_to_a_file_that_the_nodes_run(photos, tmp_path, pack, monkeypatch, task):
     out = tmp_path / "models" / "mine-lite.safetensors"
     assert train(photos, out, task=task) == 0

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..schemes.base import Setting
-from ..synthesis.edge_cases import with_oddities
-from ..synthesis.sampler import Dice
+from mct_nodes.utils.tensors import channels_first, channels_last
+
+from ..schemes.base import SchemeContext
+from ..synthesis.edge_cases import with_edge_cases
+from ..synthesis.sampler import RandomParams
 from ..teacher.segmentation import load_regions, with_regions
 from .cache import CHUNK
 from .dataset import cut_maps, random_windows
@@ -17,9 +19,9 @@ VALIDATION_DRAWS = 512
 
 
 @dataclass(frozen=True)
-class Lesson:
-    suitability: Callable[[Tensor], Tensor]  # how often to draw each plain photo
-    synthesise: Callable[[Tensor, Dice], tuple[Tensor, Tensor]]  # (input, target) from plain photos
+class TaskConfig:
+    sampling_weight: Callable[[Tensor], Tensor]  # how often to draw each plain photo
+    synthesise: Callable[[Tensor, RandomParams], tuple[Tensor, Tensor]]  # (input, target) from plain photos
     bend_penalty: float  # on kinks along a curve, which show as bands
     patch_penalty: float  # on differences between neighbouring cells, which show as halos and blotches
     glow_penalty: float = 0.0  # on halos, where the targets may have some of their own
@@ -31,17 +33,17 @@ class Lesson:
 
 
 class Pairs:
-    def __init__(self, lesson: Lesson, setting: Setting) -> None:
-        self.lesson, self.data, self.size, self.device = lesson, setting.data, setting.size, setting.device
-        self.batch_size = setting.batch_size
+    def __init__(self, task: TaskConfig, context: SchemeContext) -> None:
+        self.task, self.data, self.size, self.device = task, context.data, context.size, context.device
+        self.batch_size = context.batch_size
         self.odds, self.regions = torch.ones(len(self.data.pictures)), None
         if self.data.paired:
             return
-        if lesson.needs_regions:
-            self.regions = load_regions(self.data, setting.folder, self.device)
+        if task.needs_regions:
+            self.regions = load_regions(self.data, context.folder, self.device)
         for indices in torch.arange(len(self.odds)).split(CHUNK):
-            photos = self.data.whole(indices, self.size)[:, 0].movedim(-1, 1)
-            self.odds[indices] = lesson.suitability(
+            photos = channels_first(self.data.whole(indices, self.size)[:, 0])
+            self.odds[indices] = task.sampling_weight(
                 photos if self.regions is None else with_regions(photos, self.regions[indices])
             )
 
@@ -52,13 +54,11 @@ class Pairs:
         if self.data.paired:
             source, target = crops.unbind(1)
         else:
-            photos = crops[:, 0].movedim(-1, 1).contiguous()
+            photos = channels_first(crops[:, 0]).contiguous()
             if self.regions is not None:
                 photos = with_regions(photos, cut_maps(self.regions[indices], windows))
-            dice = Dice(photos, generator)
-            source, target = (
-                side.movedim(1, -1) for side in with_oddities(*self.lesson.synthesise(photos, dice), dice)
-            )
+            rng = RandomParams(photos, generator)
+            source, target = (channels_last(side) for side in with_edge_cases(*self.task.synthesise(photos, rng), rng))
         return source.to(self.device), target.to(self.device)
 
     def held_out(self) -> Iterator[tuple[Tensor, Tensor]]:

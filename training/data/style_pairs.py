@@ -8,11 +8,12 @@ from torch import Tensor
 
 from mct_nodes.style import painted_over
 from mct_nodes.utils.colour import to_ycc
+from mct_nodes.utils.tensors import channels_first, channels_last
 
 from ..synthesis.camera import undeveloped
 from ..synthesis.colour_jitter import regrade
 from ..synthesis.ops import average
-from ..synthesis.sampler import Dice
+from ..synthesis.sampler import RandomParams
 from ..teacher.colour_priors import Palettes
 from ..teacher.embeddings import SIDE
 from .dataset import Data, cut_maps
@@ -32,7 +33,7 @@ class Examples(NamedTuple):
         return F.pad(self.source, (0, 1), value=1), torch.cat([self.reference, self.weights[..., None]], 3)
 
 
-class Drawer:
+class StylePairSampler:
     def __init__(self, data: Data, subjects: Tensor, palettes: Palettes, size: int) -> None:
         self.data, self.subjects, self.palettes, self.size = data, subjects, palettes, size
         self.scenes = F.normalize(torch.cat([chunk.float().mean(1) for chunk in subjects.split(256)]))
@@ -51,12 +52,12 @@ class Drawer:
         apart = torch.rand(count, generator=generator) < 0.65
         windows = torch.where(apart.repeat(2)[:, None], _halves(count, generator), _overlaps(count, generator))
         both = torch.cat(self._cut(photos, windows).chunk(2), 3)
-        dice = Dice(both, generator)
-        drift = dice.chance(0.5) * ~apart.view(-1, 1, 1, 1)
-        wanted = regrade(both, dice, dice.chance(0.45) * dice.uniform(0.3, 1.2))
-        given = dice.for_some(dice.chance(0.55), both.clone(), undeveloped)
+        rng = RandomParams(both, generator)
+        drift = rng.chance(0.5) * ~apart.view(-1, 1, 1, 1)
+        wanted = regrade(both, rng, rng.chance(0.45) * rng.uniform(0.3, 1.2))
+        given = rng.for_some(rng.chance(0.55), both.clone(), undeveloped)
         given = torch.lerp(given, wanted, drift)
-        given = regrade(given, dice, torch.lerp(dice.uniform(0.05, 0.7), dice.uniform(0.05, 0.4), drift))
+        given = regrade(given, rng, torch.lerp(rng.uniform(0.05, 0.7), rng.uniform(0.05, 0.4), drift))
         return self._examples(given[..., : self.size], wanted, photos, windows, generator)
 
     def unrelated(self, among: Tensor, count: int, generator: torch.Generator) -> Examples:
@@ -77,25 +78,25 @@ class Drawer:
         windows = torch.rand(2 * count, 5, generator=generator)
         windows[:, :2] = 1 - 0.55 * windows[:, :2] ** 2
         both = torch.cat(self._cut(photos, windows).chunk(2), 3)
-        dice = Dice(both, generator)
-        given = regrade(both[..., : self.size], dice, dice.chance(0.3) * dice.uniform(0.3, 1.3))
-        wanted = regrade(both, dice, dice.chance(0.4) * dice.uniform(0.5, 1.6))
+        rng = RandomParams(both, generator)
+        given = regrade(both[..., : self.size], rng, rng.chance(0.3) * rng.uniform(0.3, 1.3))
+        wanted = regrade(both, rng, rng.chance(0.4) * rng.uniform(0.5, 1.6))
         return self._examples(given, wanted, photos, windows, generator)
 
     def _cut(self, photos: Tensor, windows: Tensor) -> Tensor:
-        return self.data.cut(photos, windows, self.size)[:, 0].movedim(-1, 1)
+        return channels_first(self.data.cut(photos, windows, self.size)[:, 0])
 
     def _examples(
         self, source: Tensor, wanted: Tensor, photos: Tensor, windows: Tensor, generator: torch.Generator
     ) -> Examples:
         """`wanted` holds the target and the reference side by side."""
         target, reference = wanted.chunk(2, 3)
-        dice = Dice(reference, generator)
-        field = dice.noise(2, 2) + 0.3 * dice.noise(6, 6)
-        weights = ((field >= average(field)) | (dice.chance(0.9) > 0)).float()
+        rng = RandomParams(reference, generator)
+        field = rng.noise(2, 2) + 0.3 * rng.noise(6, 6)
+        weights = ((field >= average(field)) | (rng.chance(0.9) > 0)).float()
         # As Style Reference does, so that nothing outside a mask can have a say.
-        reference = painted_over(reference.movedim(1, -1), weights.movedim(1, -1))[..., :3]
-        source, target = (side.movedim(1, -1).contiguous() for side in (source, target))
+        reference = painted_over(channels_last(reference), channels_last(weights))[..., :3]
+        source, target = (channels_last(side).contiguous() for side in (source, target))
         subjects = _cut_patches(self.subjects[photos].float(), windows).unflatten(0, (2, -1)).transpose(0, 1)
         return Examples(source, reference, weights[:, 0], target, subjects)
 

@@ -10,7 +10,7 @@ from mct_nodes.backbones.lite import Lite
 from mct_nodes.backbones.paper.base import BASE, MCT
 from mct_nodes.io.weights import find_weights, load_weights
 
-from ..recipes import LESSONS, OPPOSITES
+from ..recipes import OPPOSITES, TASKS
 
 
 def starting_network(arguments: Namespace, backwards: bool = False) -> Backbone:
@@ -21,7 +21,7 @@ def starting_network(arguments: Namespace, backwards: bool = False) -> Backbone:
         if arguments.head_only:
             raise InputError("--head-only needs a trained backbone: add --start-from.")
         if kind is Lite:
-            settings["free_waves"] = LESSONS[arguments.task].free_waves
+            settings["free_waves"] = TASKS[arguments.task].free_waves
         return kind(**settings)
 
     path = find_weights(arguments.start_from)

@@ -13,13 +13,13 @@ from mct_nodes.io.container import load_tensors, save_tensors
 
 from ..schemes.base import Scheme
 from . import distributed
-from .optim import Optimizer, Tuning
+from .optim import OptimConfig, Optimizer
 
 AVERAGE_DECAY = 0.998
 
 
 @dataclass
-class Tally:
+class RunProgress:
     step: int = 0
     seconds: float = 0.0
     best_step: int = 0
@@ -27,14 +27,14 @@ class Tally:
 
 
 class State(nn.Module):
-    def __init__(self, network: nn.Module, scheme: Scheme, tuning: Tuning, identity: dict[str, Any]) -> None:
+    def __init__(self, network: nn.Module, scheme: Scheme, optim_config: OptimConfig, identity: dict[str, Any]) -> None:
         """`identity` holds every setting that a resumed run must share with this one."""
         super().__init__()
         self.network, self.scheme, self.identity = network, scheme, identity
         self.average = copy.deepcopy(network).eval().requires_grad_(False)
         self.best = copy.deepcopy(self.average)
-        self.optimizer = Optimizer([*network.named_parameters(), *scheme.named_parameters("scheme")], tuning)
-        self.tally = Tally()
+        self.optimizer = Optimizer([*network.named_parameters(), *scheme.named_parameters("scheme")], optim_config)
+        self.tally = RunProgress()
 
     def forward(self, batch: Any, generator: torch.Generator) -> Tensor:
         """One step's loss. DistributedDataParallel must see the whole step as one call."""
@@ -55,8 +55,8 @@ class State(nn.Module):
 
     def restore(self, path: Path) -> bool:
         """From the leader's checkpoint, so that machines need not share a disk. False if there is none."""
-        found = distributed.from_leader(
-            load_tensors(path, "checkpoint") if distributed.leads() and path.exists() else None
+        found = distributed.broadcast(
+            load_tensors(path, "checkpoint") if distributed.is_main_process() and path.exists() else None
         )
         if found is None:
             return False
@@ -72,5 +72,5 @@ class State(nn.Module):
         tally = description["tally"]
         if "best_psnr" in tally:  # as release 0.2 wrote it
             tally["scores"] = {"validation_psnr": tally.pop("best_psnr"), "untouched_psnr": tally.pop("untouched_psnr")}
-        self.tally = Tally(**tally)
+        self.tally = RunProgress(**tally)
         return True

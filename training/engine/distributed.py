@@ -20,7 +20,7 @@ def rank() -> int:
     return dist.get_rank() if size() > 1 else 0
 
 
-def leads() -> bool:
+def is_main_process() -> bool:
     """Only the leader reviews, reports and writes files."""
     return rank() == 0
 
@@ -42,7 +42,7 @@ def joined() -> Iterator[torch.device]:
         dist.destroy_process_group()
 
 
-def in_step(module: nn.Module) -> nn.Module:
+def wrap_ddp(module: nn.Module) -> nn.Module:
     """The module, with its gradients averaged over the team. Each process keeps its own buffers."""
     return DistributedDataParallel(module, broadcast_buffers=False) if size() > 1 else module
 
@@ -55,7 +55,7 @@ def largest(*values: float) -> list[float]:
     return found.tolist()
 
 
-def from_leader(value: Value) -> Value:
+def broadcast(value: Value) -> Value:
     carried = [value]
     if size() > 1:
         dist.broadcast_object_list(carried)

@@ -17,8 +17,8 @@ from tqdm import tqdm
 from mct_nodes import InputError
 
 from . import distributed
-from .checkpoint import State, Tally
-from .optim import Tuning
+from .checkpoint import RunProgress, State
+from .optim import OptimConfig
 from .prefetch import drawn_ahead
 
 # Not .safetensors: ComfyUI would list it as a model when the run's folder lies in models/mct.
@@ -31,19 +31,19 @@ HEAD_START_STEPS, HEAD_START_SHARE = 200, 0.05
 
 
 @dataclass(frozen=True)
-class Schedule:
+class RunConfig:
     steps: int | None
     minutes: float | None
-    tuning: Tuning
+    optim_config: OptimConfig
     seed: int
     precision: torch.dtype
     critics_first: bool  # new critics catch up before they get to change a trained network
     drawing_share: float  # of the processor's threads, for making batches
 
-    def progress(self, tally: Tally) -> float:
+    def progress(self, tally: RunProgress) -> float:
         return min(1, tally.step / self.steps if self.steps else tally.seconds / (60 * (self.minutes or 0)))
 
-    def network_waits(self, tally: Tally) -> bool:
+    def network_waits(self, tally: RunProgress) -> bool:
         return self.critics_first and tally.step < HEAD_START_STEPS and self.progress(tally) < HEAD_START_SHARE
 
     def generator(self, step: int) -> torch.Generator:
@@ -51,17 +51,19 @@ class Schedule:
         return torch.Generator().manual_seed(int(seeds.generate_state(1)[0]))
 
 
-def train(state: State, schedule: Schedule, folder: Path) -> bool:
+def train(state: State, schedule: RunConfig, folder: Path) -> bool:
     """Trains until the budget is spent, keeping a checkpoint and contact sheets in `folder`. False if interrupted."""
     tally, bad_steps, stopping = state.tally, 0, 0.0
-    device = state.scheme.setting.device
+    device = state.scheme.context.device
     scaler = torch.GradScaler(device.type, init_scale=1024, enabled=schedule.precision == torch.float16)
-    step_loss = distributed.in_step(state)
+    step_loss = distributed.wrap_ddp(state)
     progress, save_at = schedule.progress(tally), tally.seconds + CHECKPOINT_SECONDS
     started = time.monotonic() - tally.seconds
     shape = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
-    bar = tqdm(total=1, initial=progress, bar_format=shape, disable=None if distributed.leads() else True)
-    if progress == 1 and distributed.leads():  # resumed with a budget that is already spent, perhaps before any review
+    bar = tqdm(total=1, initial=progress, bar_format=shape, disable=None if distributed.is_main_process() else True)
+    if (
+        progress == 1 and distributed.is_main_process()
+    ):  # resumed with a budget that is already spent, perhaps before any review
         _keep_if_best(state, folder)
 
     def draw(step: int) -> tuple[Any, torch.Generator]:
@@ -81,7 +83,7 @@ def train(state: State, schedule: Schedule, folder: Path) -> bool:
             tally.step += 1
             tally.seconds, stopping = distributed.largest(time.monotonic() - started, stop.is_set())
             before, progress = progress, schedule.progress(tally)
-            if not distributed.leads():
+            if not distributed.is_main_process():
                 continue
             bar.set_postfix_str(f"step {tally.step}, loss {loss.item():.4f}", refresh=False)
             bar.update(progress - before)
@@ -95,7 +97,7 @@ def train(state: State, schedule: Schedule, folder: Path) -> bool:
     return progress == 1
 
 
-def _learn(state: State, loss: Tensor, schedule: Schedule, scaler: torch.GradScaler) -> bool:
+def _learn(state: State, loss: Tensor, schedule: RunConfig, scaler: torch.GradScaler) -> bool:
     """False, with the weights left alone, if the gradient is not finite."""
     state.optimizer.zero_grad()
     torch.autograd.backward(scaler.scale(loss))
@@ -103,7 +105,7 @@ def _learn(state: State, loss: Tensor, schedule: Schedule, scaler: torch.GradSca
     scaler.update()
     if schedule.network_waits(state.tally):
         state.network.zero_grad()
-    if not state.optimizer.step(schedule.tuning.rate(schedule.progress(state.tally))):
+    if not state.optimizer.step(schedule.optim_config.rate(schedule.progress(state.tally))):
         return False
     state.update_average()
     return True

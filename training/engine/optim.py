@@ -18,7 +18,7 @@ ADAM_STEP_SIZE = 0.2  # the root mean square of a typical AdamW step, so that on
 
 
 @dataclass(frozen=True)
-class Tuning:
+class OptimConfig:
     learning_rate: float
     decay: Callable[[float], float]  # the share of that rate, as the run goes from 0 to 1
     betas: tuple[float, float] = (0.9, 0.999)
@@ -29,19 +29,23 @@ class Tuning:
         return self.learning_rate * self.decay(progress)
 
 
-MUON = Tuning(3e-3, lambda progress: min(0.1 + progress / WARM_UP, 1, 1.5 * (1 - progress)), (0.9, 0.98), 0.02, True)
+MUON = OptimConfig(
+    3e-3, lambda progress: min(0.1 + progress / WARM_UP, 1, 1.5 * (1 - progress)), (0.9, 0.98), 0.02, True
+)
 
 
 class Optimizer:
-    def __init__(self, parameters: Iterable[tuple[str, nn.Parameter]], tuning: Tuning) -> None:
+    def __init__(self, parameters: Iterable[tuple[str, nn.Parameter]], optim_config: OptimConfig) -> None:
         learned = {name: parameter for name, parameter in parameters if parameter.requires_grad}
-        self.tuning = tuning
+        self.optim_config = optim_config
         self.param_groups = [{"params": list(learned.values())}]  # where GradScaler looks for them
-        self._matrices = {name: each for name, each in learned.items() if tuning.muon and _is_inner_matrix(name, each)}
+        self._matrices = {
+            name: each for name, each in learned.items() if optim_config.muon and _is_inner_matrix(name, each)
+        }
         self._momenta = {name: torch.zeros_like(weight) for name, weight in self._matrices.items()}
         others = [parameter for name, parameter in learned.items() if name not in self._matrices]
-        adam = torch.optim.AdamW if tuning.muon else torch.optim.Adam
-        self._adam = adam(others, betas=tuning.betas, weight_decay=tuning.weight_decay, fused=True)
+        adam = torch.optim.AdamW if optim_config.muon else torch.optim.Adam
+        self._adam = adam(others, betas=optim_config.betas, weight_decay=optim_config.weight_decay, fused=True)
 
     def zero_grad(self) -> None:
         for parameter in self.param_groups[0]["params"]:
@@ -50,7 +54,7 @@ class Optimizer:
     @torch.no_grad()
     def step(self, rate: float) -> bool:
         """False, with the weights left alone, if the gradient is not finite."""
-        limit = MAX_GRADIENT_NORM if self.tuning.muon else torch.inf
+        limit = MAX_GRADIENT_NORM if self.optim_config.muon else torch.inf
         if not nn.utils.clip_grad_norm_(self.param_groups[0]["params"], limit).isfinite():
             return False
         self._adam.param_groups[0]["lr"] = rate
@@ -59,7 +63,7 @@ class Optimizer:
             if weight.grad is not None:
                 ahead = weight.grad.lerp(self._momenta[name].lerp_(weight.grad, 1 - MOMENTUM), MOMENTUM).flatten(1)
                 direction = _orthogonalised(ahead).reshape_as(weight) * ADAM_STEP_SIZE * max(ahead.shape) ** 0.5
-                weight.mul_(1 - rate * self.tuning.weight_decay).sub_(direction, alpha=rate)
+                weight.mul_(1 - rate * self.optim_config.weight_decay).sub_(direction, alpha=rate)
         return True
 
     def tensors(self) -> dict[str, Tensor]:

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from mct_nodes import Curves
 from mct_nodes.backbones.layers.mobilenet import MobileNet
+from mct_nodes.utils.tensors import channels_first
 
 # Below this error a picture's loss is quadratic. With L1 the network bets on "no change" whenever it is unsure.
 SOFTNESS = 0.03
@@ -50,7 +51,7 @@ def roughness(curves: Curves, bend_penalty: float, patch_penalty: float) -> Tens
 
 def grams(encoder: MobileNet, pictures: Tensor) -> list[Tensor]:
     """Each picture's Gram matrices in the encoder's first layers, flattened."""
-    features, found = ((pictures - 0.45) / 0.225).movedim(-1, 1), []
+    features, found = channels_first((pictures - 0.45) / 0.225), []
     for index, layer in enumerate(list(encoder.early)[: max(GRAM_LAYERS) + 1]):
         features = layer(features)
         if index in GRAM_LAYERS:

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from mct_nodes import Curves
 from mct_nodes.ops import colour_stats
+from mct_nodes.utils.tensors import channels_first, channels_last
 
 from ..teacher.embeddings import SIDE
 
@@ -23,10 +24,10 @@ def lost_structure(source: Tensor, result: Tensor) -> Tensor:
 def blotches(source: Tensor, curves: Curves) -> Tensor:
     """How differently neighbouring cells treat one colour, most of all where the picture is flat."""
     rows, columns, _, knots, _ = curves.knots.shape[1:]
-    planes = source.movedim(-1, 1)
-    colours = F.interpolate(planes, (rows, columns), mode="bilinear", align_corners=True).movedim(1, -1)
+    planes = channels_first(source)
+    colours = channels_last(F.interpolate(planes, (rows, columns), mode="bilinear", align_corners=True))
     busy = F.adaptive_avg_pool2d(planes.diff(dim=2).abs().mean(1), (rows, columns))
-    look_up = colour_stats.hats(colours, knots).flatten(3)[..., None, :]
+    look_up = colour_stats.hat_basis(colours, knots).flatten(3)[..., None, :]
     table = curves.knots.flatten(3, 4)
     total = source.new_zeros(())
     for axis in (1, 2):

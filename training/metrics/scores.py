@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from mct_nodes import InputError
 from mct_nodes.ops.resize import resize
-from mct_nodes.utils.tensors import from_float
+from mct_nodes.utils.tensors import channels_first, from_float
 
 from ..models import pretrained
 from ..teacher import dinov2
@@ -28,7 +28,7 @@ def against_target(result: Tensor, target: Tensor) -> dict[str, float]:
     if min(height, width) < SSIM_WINDOW:
         raise InputError(f"SSIM needs at least {SSIM_WINDOW} pixels a side.")
     rows, likeness, distance = max(1, BAND_PIXELS // width), 0.0, 0.0
-    sides = [side.movedim(-1, 1) for side in (result, target)]
+    sides = [channels_first(side) for side in (result, target)]
     for top in range(0, height, rows):
         ours, theirs = (rgb_to_lab(side[:, :, top : top + rows]) for side in sides)
         distance += (ours - theirs).square().sum(1).sqrt().sum().item()
@@ -51,7 +51,7 @@ def describer(features: str, device: torch.device) -> Describe:
         raise InputError(f"Inception could not be downloaded ({error}). Try --features dinov2.") from error
     if inception is not None:
         return lambda pictures: inception(
-            from_float(resize(pictures, 299, 299), torch.uint8).movedim(-1, 1).to(device)
+            channels_first(from_float(resize(pictures, 299, 299), torch.uint8)).to(device)
         ).cpu()
     weights = {name: tensor.to(device) for name, tensor in pretrained.download(dinov2.REPOSITORY).items()}
     return lambda pictures: dinov2.patch_features(weights, pictures.to(device), 16).mean(1).cpu()

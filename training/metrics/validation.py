@@ -8,7 +8,7 @@ from torch import Tensor
 
 from mct_nodes.backbones.layers.mobilenet import MobileNet
 from mct_nodes.io.images import write_photo
-from mct_nodes.utils.tensors import from_float, unit
+from mct_nodes.utils.tensors import clamp01, from_float
 
 from ..losses.pixel import gram_gap, grams
 
@@ -43,7 +43,7 @@ class Sheet:
         columns = min(SHEET_COLUMNS, len(self.strips))
         strips = self.strips + [torch.zeros_like(self.strips[0])] * (-len(self.strips) % columns)
         rows = [torch.cat(strips[first : first + columns], 1) for first in range(0, len(strips), columns)]
-        write_photo(path, from_float(unit(torch.cat(rows)), torch.uint8)[None])
+        write_photo(path, from_float(clamp01(torch.cat(rows)), torch.uint8)[None])
 
 
 def review(examples: Iterable[tuple[Tensor, ...]], path: Path) -> dict[str, float]:

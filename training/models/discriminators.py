@@ -7,16 +7,17 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mct_nodes.backbones.paper.layers import start_normal
+from mct_nodes.utils.tensors import channels_first
 
 POOL_SIZE = 50
 
 
-def patch_critic(width: int = 64) -> nn.Sequential:
+def patch_discriminator(width: int = 64) -> nn.Sequential:
     """CycleGAN's, as the MCT authors have it."""
     return nn.Sequential(*_halvings(width, normed=True), nn.ZeroPad2d((2, 1, 2, 1)), nn.Conv2d(8 * width, 1, 4))
 
 
-def unit_critic(width: int = 64) -> nn.Sequential:
+def unit_discriminator(width: int = 64) -> nn.Sequential:
     return nn.Sequential(*_halvings(width, normed=False), nn.Conv2d(8 * width, 1, 1))
 
 
@@ -28,7 +29,7 @@ def _halvings(width: int, normed: bool) -> list[nn.Module]:
     return layers
 
 
-class Critic(nn.Module):
+class Discriminator(nn.Module):
     """Judges one domain. Each of its networks sees the pictures at half the size of the one before."""
 
     def __init__(self, *scales: nn.Module) -> None:
@@ -37,19 +38,19 @@ class Critic(nn.Module):
         start_normal(self)
 
     def forward(self, pictures: Tensor, verdict: float) -> Tensor:
-        planes, total = pictures.movedim(-1, 1) * 2 - 1, pictures.new_zeros(())
+        planes, total = channels_first(pictures) * 2 - 1, pictures.new_zeros(())
         for network in self.scales:
             total = total + (network(planes).float() - verdict).square().mean()
             planes = F.avg_pool2d(planes, 3, 2, 1, count_include_pad=False)
         return total
 
-    def disbelief(self, fakes: Tensor) -> Tensor:
+    def generator_loss(self, fakes: Tensor) -> Tensor:
         """The generator's loss. The critic learns nothing from it, so one backward pass can train both."""
         frozen = {name: parameter.detach() for name, parameter in self.named_parameters()}
         loss: Tensor = torch.func.functional_call(self, frozen, (fakes, 1.0))
         return loss
 
-    def mistakes(self, reals: Tensor, fakes: Tensor) -> Tensor:
+    def discriminator_loss(self, reals: Tensor, fakes: Tensor) -> Tensor:
         loss: Tensor = self(reals, 1.0) + self(fakes.detach(), 0.0)
         return loss
 

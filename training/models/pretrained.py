@@ -9,8 +9,9 @@ from torch import Tensor, nn
 from mct_nodes import InputError
 from mct_nodes.backbones import Backbone
 from mct_nodes.backbones.layers.mobilenet import MobileNet
-from mct_nodes.backbones.paper.vgg import Vgg
+from mct_nodes.backbones.paper.vgg import VGG
 from mct_nodes.io.weights import shipped
+from mct_nodes.utils.tensors import channels_first
 
 from ..data.dataset import Data
 
@@ -33,7 +34,7 @@ def start_encoder(network: Backbone, data: Data) -> None:
     encoder = getattr(network, "encoder", None)
     if isinstance(encoder, MobileNet):
         encoder.load_state_dict(mobilenet().state_dict())
-    elif isinstance(encoder, Vgg):
+    elif isinstance(encoder, VGG):
         photos = data.draw(CALIBRATION_PHOTOS, min(network.size, 128), torch.Generator().manual_seed(0))
         fill_vgg(encoder, download(f"timm/vgg{network.settings['vgg']}.tv_in1k"), photos)
 
@@ -49,13 +50,13 @@ def mobilenet() -> MobileNet:
     return encoder
 
 
-def fill_vgg(encoder: Vgg, published: dict[str, Tensor], photos: Tensor) -> None:
+def fill_vgg(encoder: VGG, published: dict[str, Tensor], photos: Tensor) -> None:
     """Rescales each filter to a mean response of 1 on the photos: AdaIN's and WCT²'s constants assume that."""
     preprocess, *layers = (layer for layer in encoder.modules() if isinstance(layer, nn.Conv2d))
     mean, spread = torch.tensor(MEAN), torch.tensor(SPREAD)
     preprocess.load_state_dict({"weight": torch.diag(1 / spread)[..., None, None], "bias": -mean / spread})
     indices = sorted({int(name.split(".")[1]) for name in published if name.startswith("features.")})
-    features, scales = preprocess(photos.movedim(-1, 1)), torch.ones(3)
+    features, scales = preprocess(channels_first(photos)), torch.ones(3)
     for layer, index in zip(layers, indices, strict=False):
         if layer.out_channels == 2 * layer.in_channels:
             features = torch.max_pool2d(features, 2)

@@ -13,7 +13,7 @@ from ..metrics.validation import review
 
 
 @dataclass(frozen=True)
-class Setting:
+class SchemeContext:
     data: Data
     goal: Data | None  # the domain to translate into, if the sets are unpaired
     photos: Data | None  # more plain photos to synthesise pairs from, beside such sets
@@ -27,14 +27,14 @@ class Setting:
 class Scheme(nn.Module):
     """Says what a step's loss is. Its own parameters, such as a critic's, are trained and resumed as well."""
 
-    def __init__(self, setting: Setting) -> None:
+    def __init__(self, context: SchemeContext) -> None:
         super().__init__()
-        self.setting = setting
+        self.context = context
 
     def draw(self, network: Any, generator: torch.Generator) -> Any:
         """A step's batch. It is made on another thread during the step before, so nothing learned may have a say."""
-        setting = self.setting
-        return setting.data.draw(setting.batch_size, setting.size, generator).to(setting.device)
+        context = self.context
+        return context.data.draw(context.batch_size, context.size, generator).to(context.device)
 
     def loss(self, network: Any, batch: Any, generator: torch.Generator) -> Tensor:
         """All chance, here and in `draw`, comes from `generator`, which is what makes resuming exact."""

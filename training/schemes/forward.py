@@ -11,6 +11,7 @@ from mct_nodes import Curves
 from mct_nodes.backbones import Backbone, PaperBackbone
 from mct_nodes.backbones.paper.base import BASE, Outputs
 from mct_nodes.ops.slicing.portable import transform
+from mct_nodes.utils.tensors import channels_first, channels_last
 
 
 class Rendering(NamedTuple):
@@ -22,7 +23,7 @@ class Rendering(NamedTuple):
 def reduced(pictures: Tensor, size: int) -> Tensor:
     if pictures.shape[1] == size:
         return pictures
-    return F.interpolate(pictures.movedim(-1, 1), size, mode="area").movedim(1, -1)
+    return channels_last(F.interpolate(channels_first(pictures), size, mode="area"))
 
 
 def softly_clamped(pictures: Tensor) -> Tensor:
@@ -45,11 +46,11 @@ def render(
         assert outputs.base is not None
         return Rendering(outputs.base, None, outputs.curves)
     with torch.autocast(pictures.device.type, enabled=False):  # 16 bits would band the result
-        main = transform(pictures.float().clamp(0, 1), unaligned(outputs.curves, shift, generator))
+        main = transform(pictures.float().clamp(0, 1), random_shift(outputs.curves, shift, generator))
     return Rendering(main, outputs.base, outputs.curves)
 
 
-def unaligned(curves: Curves, shift: int, generator: torch.Generator | None) -> Curves:
+def random_shift(curves: Curves, shift: int, generator: torch.Generator | None) -> Curves:
     """Padded by `shift` cells and cropped at random, so that fine detail can come only from the picture itself."""
     knots = curves.knots
     for axis in (1, 2) if shift else ():

@@ -12,14 +12,14 @@ from mct_nodes.backbones import Backbone
 from mct_nodes.backbones.lite_style.network import LiteStyle
 from mct_nodes.ops.slicing.portable import transform
 
-from ..data.style_pairs import Drawer, Examples
+from ..data.style_pairs import Examples, StylePairSampler
 from ..losses import pixel as losses
 from ..losses import regularizers
 from ..losses import style as resemblance
 from ..teacher.colour_priors import Palettes
 from ..teacher.embeddings import SIDE, load_subjects
 from ..teacher.style_targets import Advice, advise
-from .base import Scheme, Setting
+from .base import Scheme, SchemeContext
 from .forward import softly_clamped
 
 RELATED_SHARE = 0.375
@@ -43,20 +43,20 @@ WEIGHTS = {
 
 class Batch(NamedTuple):
     source: Tensor
-    observed: tuple[Tensor, ...]
+    extracted: tuple[Tensor, ...]
     sampled: Examples  # the pixels that the losses see, of the related examples and then of the unrelated
     unrelated: Examples
     advice: Advice  # for those
 
 
 class StyleScheme(Scheme):
-    def __init__(self, setting: Setting) -> None:
-        super().__init__(setting)
-        self.data, self.size, self.batch_size = setting.data, setting.size, setting.batch_size
-        self.device, self.known = setting.device, max(1, round(setting.batch_size * RELATED_SHARE))
-        subjects = load_subjects(self.data, setting.folder, self.device)
+    def __init__(self, context: SchemeContext) -> None:
+        super().__init__(context)
+        self.data, self.size, self.batch_size = context.data, context.size, context.batch_size
+        self.device, self.known = context.device, max(1, round(context.batch_size * RELATED_SHARE))
+        subjects = load_subjects(self.data, context.folder, self.device)
         self.palettes = Palettes(self.data, subjects)
-        self.drawer = Drawer(self.data, subjects, self.palettes, self.size)
+        self.drawer = StylePairSampler(self.data, subjects, self.palettes, self.size)
 
     def draw(self, network: LiteStyle, generator: torch.Generator) -> Batch:
         related = self.drawer.related(self.data.training, self.known, generator)
@@ -65,16 +65,16 @@ class StyleScheme(Scheme):
         source, reference, weights, target = (self._sampled(pictures) for pictures in drawn[:4])
         sampled = Examples(source, reference, weights, target, drawn.subjects)
         rest = Examples(*(part[self.known :] for part in sampled))
-        observed = network.observe(torch.cat(drawn.inputs()))
-        return Batch(drawn.source, observed, sampled, rest, advise(self.palettes, rest))
+        extracted = network.extract_features(torch.cat(drawn.inputs()))
+        return Batch(drawn.source, extracted, sampled, rest, advise(self.palettes, rest))
 
     def loss(self, network: LiteStyle, batch: Batch, generator: torch.Generator) -> Tensor:
         return torch.stack([WEIGHTS[name] * term for name, term in self._terms(network, batch).items()]).sum()
 
     def _terms(self, network: LiteStyle, batch: Batch) -> dict[str, Tensor]:
-        whole_source, observed, (source, _, _, target, subjects), rest, advice = batch
+        whole_source, extracted, (source, _, _, target, subjects), rest, advice = batch
         known = self.known
-        given, wanted = network.read(observed, len(source))
+        given, wanted = network.read(extracted, len(source))
         curves, trust = network.compare(whole_source, given, wanted)
         result = transform(source, curves)
         shown = softly_clamped(result)

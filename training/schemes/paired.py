@@ -9,11 +9,11 @@ from torch import Tensor
 
 from mct_nodes.backbones import Backbone
 from mct_nodes.backbones.paper.base import Outputs
-from mct_nodes.utils.tensors import picked
+from mct_nodes.utils.tensors import subsample
 
-from ..data.pairs import Lesson, Pairs
+from ..data.pairs import Pairs, TaskConfig
 from ..losses import pixel as losses
-from .base import Scheme, Setting
+from .base import Scheme, SchemeContext
 from .forward import reduced, render
 
 LOSS_SIDE = 32  # our loss is taken on this many pixels a side: curves have far fewer unknowns than a picture
@@ -21,16 +21,16 @@ HALO_PENALTY = 1.0
 
 
 class PairedL1(Scheme):
-    def __init__(self, lesson: Lesson, setting: Setting) -> None:
-        super().__init__(setting)
-        self.pairs = Pairs(lesson, setting)
+    def __init__(self, task: TaskConfig, context: SchemeContext) -> None:
+        super().__init__(context)
+        self.pairs = Pairs(task, context)
 
     def draw(self, network: Backbone, generator: torch.Generator) -> Any:
-        return self.pairs.draw(self.setting.data.training, self.setting.batch_size, generator)
+        return self.pairs.draw(self.context.data.training, self.context.batch_size, generator)
 
     def loss(self, network: Backbone, batch: Any, generator: torch.Generator) -> Tensor:
         source, target = batch
-        return F.l1_loss(render(network, source, self.setting.shift, generator).main, target)
+        return F.l1_loss(render(network, source, self.context.shift, generator).main, target)
 
     def examples(self, network: Backbone) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         for source, target in self.pairs.held_out():
@@ -40,15 +40,19 @@ class PairedL1(Scheme):
 class Paired(PairedL1):
     def draw(self, network: Backbone, generator: torch.Generator) -> Any:
         source, target = super().draw(network, generator)
-        side = min(LOSS_SIDE, self.setting.size)
-        return network.observe(reduced(source, network.size)), picked(source, side, side), picked(target, side, side)
+        side = min(LOSS_SIDE, self.context.size)
+        return (
+            network.extract_features(reduced(source, network.size)),
+            subsample(source, side, side),
+            subsample(target, side, side),
+        )
 
     def loss(self, network: Backbone, batch: Any, generator: torch.Generator) -> Tensor:
-        observed, source, target = batch
-        lesson, curves = self.pairs.lesson, network.decide(observed)
-        result = render(network, source, self.setting.shift, generator, Outputs(curves, None)).main
+        extracted, source, target = batch
+        task, curves = self.pairs.task, network.forward_head(extracted)
+        result = render(network, source, self.context.shift, generator, Outputs(curves, None)).main
         error = losses.error(result, target)
-        roughness = losses.roughness(curves, lesson.bend_penalty, lesson.patch_penalty)
-        if lesson.glow_penalty:
-            roughness = roughness + lesson.glow_penalty * losses.glows(source, result)
+        roughness = losses.roughness(curves, task.bend_penalty, task.patch_penalty)
+        if task.glow_penalty:
+            roughness = roughness + task.glow_penalty * losses.glows(source, result)
         return losses.distance(error) + HALO_PENALTY * losses.halos(source, error) + roughness

@@ -10,6 +10,7 @@ from torch import Tensor
 from mct_nodes.backbones.paper.adain import AdaIN
 from mct_nodes.backbones.paper.vgg import mean_and_spread
 from mct_nodes.backbones.paper.wct2 import WCT2
+from mct_nodes.utils.tensors import channels_first
 
 from ..metrics.validation import SHEET_EXAMPLES, Sheet
 from .base import Scheme
@@ -20,16 +21,16 @@ STYLE, GRADIENT = 1.0, 100.0
 
 def _held_out(scheme: Scheme) -> Iterator[tuple[Tensor, Tensor]]:
     """Photos, and a training photo as the reference of each."""
-    setting, generator = scheme.setting, torch.Generator().manual_seed(0)
-    for indices in setting.data.validation[:SHEET_EXAMPLES].split(setting.batch_size):
-        references = setting.data.draw(len(indices), setting.size, generator)
-        yield setting.data.whole(indices, setting.size)[:, 0].to(setting.device), references.to(setting.device)
+    context, generator = scheme.context, torch.Generator().manual_seed(0)
+    for indices in context.data.validation[:SHEET_EXAMPLES].split(context.batch_size):
+        references = context.data.draw(len(indices), context.size, generator)
+        yield context.data.whole(indices, context.size)[:, 0].to(context.device), references.to(context.device)
 
 
 class AdaINScheme(Scheme):
     def draw(self, network: AdaIN, generator: torch.Generator) -> Tensor:
-        setting = self.setting
-        return setting.data.draw(2 * setting.batch_size, setting.size, generator).to(setting.device)
+        context = self.context
+        return context.data.draw(2 * context.batch_size, context.size, generator).to(context.device)
 
     def loss(self, network: AdaIN, batch: Tensor, generator: torch.Generator) -> Tensor:
         source, reference = batch.chunk(2)
@@ -47,12 +48,12 @@ class AdaINScheme(Scheme):
     def _judged(
         self, network: AdaIN, source: Tensor, reference: Tensor, generator: torch.Generator | None
     ) -> tuple[Tensor, Tensor]:
-        planes, reference = source.movedim(-1, 1), reference.movedim(-1, 1)
+        planes, reference = channels_first(source), channels_first(reference)
         styles = network.encoder(reference)
         wanted = network.transfer(planes, reference, styles[-1])
         outputs = network.finish(network.decode(wanted), source)
-        result = render(network, source, self.setting.shift if generator else 0, generator, outputs).main
-        found = network.encoder(result.movedim(-1, 1))
+        result = render(network, source, self.context.shift if generator else 0, generator, outputs).main
+        found = network.encoder(channels_first(result))
         loss = F.mse_loss(found[-1].float(), wanted)
         for ours, theirs in zip(found, styles, strict=True):
             for own, other in zip(mean_and_spread(ours, planes), mean_and_spread(theirs, reference), strict=True):
@@ -66,11 +67,11 @@ class WCT2Scheme(Scheme):
     """It learns only to rebuild a picture. The transfer needs no training."""
 
     def loss(self, network: WCT2, source: Tensor, generator: torch.Generator) -> Tensor:
-        rendering = render(network, source, self.setting.shift, generator)
-        wanted = network.encoder(source.movedim(-1, 1))
+        rendering = render(network, source, self.context.shift, generator)
+        wanted = network.encoder(channels_first(source))
 
         def rebuilding_error(result: Tensor) -> Tensor:
-            found = network.encoder(result.movedim(-1, 1))
+            found = network.encoder(channels_first(result))
             errors = [F.mse_loss(ours.float(), theirs.float()) for ours, theirs in zip(found, wanted, strict=True)]
             return F.mse_loss(result, source) + torch.stack(errors).mean()
 

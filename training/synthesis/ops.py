@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from mct_nodes.utils.colour import LUMA
+from mct_nodes.utils.tensors import channels_last
 
 
 def luma(photos: Tensor) -> Tensor:
@@ -64,4 +65,4 @@ def blurred(values: Tensor, cells: int) -> Tensor:
 def along(palette: Tensor, places: Tensor) -> Tensor:
     """The colours at places from 0 to 1 along a palette, [1 or pictures, colours, 3]."""
     strip = palette.mT[:, :, None].expand(len(places), -1, -1, -1)
-    return F.grid_sample(strip, F.pad(places.movedim(1, -1).clamp(0, 1) * 2 - 1, (0, 1)), align_corners=True)
+    return F.grid_sample(strip, F.pad(channels_last(places).clamp(0, 1) * 2 - 1, (0, 1)), align_corners=True)

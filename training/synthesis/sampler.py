@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 
-class Dice:
+class RandomParams:
     def __init__(self, photos: Tensor, generator: torch.Generator) -> None:
         self.count, _, self.height, self.width = photos.shape
         self.generator = generator
@@ -30,14 +30,14 @@ class Dice:
         """1 or 0."""
         return (self.uniform(0, 1) < probability).float()
 
-    def for_some(self, chosen: Tensor, photos: Tensor, change: Callable[[Tensor, "Dice"], Tensor]) -> Tensor:
+    def for_some(self, chosen: Tensor, photos: Tensor, change: Callable[[Tensor, "RandomParams"], Tensor]) -> Tensor:
         """The photos, with those for which `chosen` is above 0 changed in place. The rest cost nothing."""
         if (which := chosen.flatten() > 0).any():
             photos[which] = change(photos[which], self.of(which))
         return photos
 
-    def of(self, which: Tensor) -> "Dice":
-        """Dice for the pictures that these booleans pick."""
+    def of(self, which: Tensor) -> "RandomParams":
+        """The parameters for the pictures that these booleans pick."""
         fewer = copy.copy(self)
         fewer.count = int(which.sum())
         return fewer

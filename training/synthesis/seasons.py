@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from mct_nodes.utils.tensors import ramp
+from mct_nodes.utils.tensors import linear_step
 
 from .ops import along, average, blurred, luma, mean_over
-from .sampler import Dice
+from .sampler import RandomParams
 
 # From the darkest, bluest leaves, which stay evergreen, to the lightest and yellowest.
 AUTUMN = (
@@ -21,37 +21,39 @@ SUMMER = torch.tensor([[(44, 76, 44), (66, 108, 46), (104, 142, 58), (140, 166, 
 def greenery(photos: Tensor) -> Tensor:
     """How often to draw each photo. Those with people teach what must not turn."""
     leaves, skin = average(_green_leaves(photos)), average(photos[:, 6:7])
-    return (0.06 + ramp(leaves, 0.02, 0.3) * (1 + 2 * ramp(skin, 0.005, 0.05))).flatten()
+    return (0.06 + linear_step(leaves, 0.02, 0.3) * (1 + 2 * linear_step(skin, 0.005, 0.05))).flatten()
 
 
 def any_leaves(photos: Tensor) -> Tensor:
-    return greenery(photos) + 0.1 + 2 * ramp(average(_turned_leaves(photos)), 0.05, 0.3).flatten()
+    return greenery(photos) + 0.1 + 2 * linear_step(average(_turned_leaves(photos)), 0.05, 0.3).flatten()
 
 
-def to_autumn(photos: Tensor, dice: Dice) -> tuple[Tensor, Tensor]:
+def to_autumn(photos: Tensor, rng: RandomParams) -> tuple[Tensor, Tensor]:
     return photos[:, :3].clone(), _turned(photos, 0.0, 1.0)
 
 
-def to_summer(photos: Tensor, dice: Dice) -> tuple[Tensor, Tensor]:
+def to_summer(photos: Tensor, rng: RandomParams) -> tuple[Tensor, Tensor]:
     """Real autumn photos are few, so green ones are turned first, each in its own way."""
-    shades = dice.normal(0.13) + 0.02 + 0.14 * dice.noise(5, 5) + 0.1 * dice.noise(24, 24)
-    amount = (dice.uniform(0.6, 1.6) + 0.3 * dice.noise(6, 6)).clamp(0, 1) * dice.chance(0.85)
-    autumn = torch.lerp(photos[:, :3], _turned(photos, shades, dice.uniform(0.7, 1.35)), amount)
+    shades = rng.normal(0.13) + 0.02 + 0.14 * rng.noise(5, 5) + 0.1 * rng.noise(24, 24)
+    amount = (rng.uniform(0.6, 1.6) + 0.3 * rng.noise(6, 6)).clamp(0, 1) * rng.chance(0.85)
+    autumn = torch.lerp(photos[:, :3], _turned(photos, shades, rng.uniform(0.7, 1.35)), amount)
     return autumn, _greened(photos)
 
 
 def _green_leaves(photos: Tensor) -> Tensor:
     red, green, blue, sky, water, plants, skin = photos.split(1, 1)
     scale = green + 0.06
-    greenness = ramp((green - red) / scale, -0.16, -0.01) * ramp((green - 0.3 * red - 0.7 * blue) / scale, 0, 0.13)
-    return greenness * ramp(plants + 0.12 * (1 - sky - water - skin).relu(), 0.05, 0.35)
+    greenness = linear_step((green - red) / scale, -0.16, -0.01) * linear_step(
+        (green - 0.3 * red - 0.7 * blue) / scale, 0, 0.13
+    )
+    return greenness * linear_step(plants + 0.12 * (1 - sky - water - skin).relu(), 0.05, 0.35)
 
 
 def _turned_leaves(photos: Tensor) -> Tensor:
     red, green, blue, sky, _, plants, skin = photos.split(1, 1)
     scale = red + 0.06
-    warmth = ramp((red - green) / scale, -0.1, 0.05) * ramp((red - blue) / scale, 0.15, 0.42)
-    return warmth * ramp(plants - skin - sky, 0.25, 0.7)
+    warmth = linear_step((red - green) / scale, -0.1, 0.05) * linear_step((red - blue) / scale, 0.15, 0.42)
+    return warmth * linear_step(plants - skin - sky, 0.25, 0.7)
 
 
 def _turned(photos: Tensor, shades: Tensor | float, richness: Tensor | float) -> Tensor:
@@ -68,14 +70,14 @@ def _turned(photos: Tensor, shades: Tensor | float, richness: Tensor | float) ->
     place = place + 0.17 * (lightness - mean[:, :1] - nearby[:, :1])
     saturation = (rgb[:, 1:2] - rgb.amin(1, keepdim=True)) / (rgb[:, 1:2] + 0.03)
     lifted = grey + 0.16 * grey * (1 - grey)
-    return torch.lerp(rgb, _dyed(lifted, along(AUTUMN, place), richness * ramp(saturation, -0.2, 0.6)), leaves)
+    return torch.lerp(rgb, _dyed(lifted, along(AUTUMN, place), richness * linear_step(saturation, -0.2, 0.6)), leaves)
 
 
 def _greened(photos: Tensor) -> Tensor:
     rgb = photos[:, :3]
     grey = luma(rgb)
     saturation = (rgb[:, :1] - rgb[:, 2:]) / (rgb[:, :1] + 0.03)
-    summer = _dyed(0.9 * grey, along(SUMMER, 1.5 * grey), ramp(saturation, 0, 0.7))
+    summer = _dyed(0.9 * grey, along(SUMMER, 1.5 * grey), linear_step(saturation, 0, 0.7))
     return torch.lerp(rgb, summer, _turned_leaves(photos))
 
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from mct_nodes.ops.resize import resize
 from mct_nodes.utils.colour import to_ycc
-from mct_nodes.utils.tensors import ramp
+from mct_nodes.utils.tensors import linear_step
 
 from ..data.dataset import Data
 from .embeddings import SIDE
@@ -31,7 +31,7 @@ class Palettes:
         self.odds = ((counts + 0.05 * PRIOR) / (expected + PRIOR)).clamp(max=1)
         # Skin is the kind of thing that is reddish in nearly every photo.
         sums = torch.zeros(KINDS, 3).index_add(0, kinds, torch.cat([hues, hues.norm(dim=1, keepdim=True)], 1))
-        self.skins = ramp(sums[:, :2] @ torch.tensor(SKIN_HUE)[:, None] / (sums[:, 2:] + 1e-6), 0.72, 0.84)
+        self.skins = linear_step(sums[:, :2] @ torch.tensor(SKIN_HUE)[:, None] / (sums[:, 2:] + 1e-6), 0.72, 0.84)
 
     def skin(self, subjects: Tensor) -> Tensor:
         """From 0 to 1: [..., patches, 1]."""

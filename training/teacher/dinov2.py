@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from mct_nodes.ops.resize import resize
+from mct_nodes.utils.tensors import channels_first
 
 from ..models.pretrained import MEAN, SPREAD
 
@@ -22,7 +23,7 @@ def patch_features(weights: dict[str, Tensor], photos: Tensor, side: int) -> Ten
         return F.layer_norm(tokens, tokens.shape[-1:], *of(layer), eps=1e-6)
 
     pixels = resize(photos, side * PATCH, side * PATCH)
-    pixels = ((pixels - pixels.new_tensor(MEAN)) / pixels.new_tensor(SPREAD)).movedim(-1, 1)
+    pixels = channels_first((pixels - pixels.new_tensor(MEAN)) / pixels.new_tensor(SPREAD))
     patches = F.conv2d(pixels, *of("embeddings.patch_embeddings.projection"), stride=PATCH)
     places = weights["embeddings.position_embeddings"]
     trained_side = round((places.shape[1] - 1) ** 0.5)

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from mct_nodes.ops.resize import resize
-from mct_nodes.utils.tensors import ramp
+from mct_nodes.utils.tensors import channels_first, linear_step
 
 from ..data.dataset import Data
 from ..synthesis.ops import texture
@@ -25,9 +25,9 @@ def load_regions(data: Data, folder: Path, device: torch.device) -> Tensor:
     signs = torch.cat([_signs(resize(some, 8 * SIDE, 8 * SIDE)) for some in data.pictures.chunks(photos)])
     counts = torch.bincount(kinds, minlength=KINDS)[:, None] + 1
     blue, green, ruddy, smooth, depth = (torch.zeros(KINDS, signs.shape[1]).index_add(0, kinds, signs) / counts).T
-    sky = ramp(blue, 0.1, 0.2) * ramp(depth, 0.6, 0.45) * ramp(smooth, 0.2, 0.55)
-    water = ramp(blue, 0.12, 0.24) * ramp(depth, 0.48, 0.6) * ramp(smooth, 0.02, 0.1)
-    of_kind = torch.stack([sky, water, ramp(green, 0.1, 0.26), ramp(ruddy, 0.45, 0.65)], 1)
+    sky = linear_step(blue, 0.1, 0.2) * linear_step(depth, 0.6, 0.45) * linear_step(smooth, 0.2, 0.55)
+    water = linear_step(blue, 0.12, 0.24) * linear_step(depth, 0.48, 0.6) * linear_step(smooth, 0.02, 0.1)
+    of_kind = torch.stack([sky, water, linear_step(green, 0.1, 0.26), linear_step(ruddy, 0.45, 0.65)], 1)
     maps = [(SHARPNESS * some.float() @ centres.T).softmax(2) @ of_kind for some in subjects.split(64)]
     return torch.cat(maps).mT.reshape(len(subjects), -1, SIDE, SIDE)
 
@@ -63,8 +63,12 @@ def _flooded(sky: Tensor, photos: Tensor) -> Tensor:
     """Beside a building DINOv2 sees the building. The sky is led up to it, from pixel to like pixel."""
     down, across = (photos.diff(dim=axis).abs().amax(1, keepdim=True) for axis in (2, 3))
     # Less readily downwards, where it would cross a misty horizon.
-    upwards, downwards, sideways = ramp(down, 0.06, 0.025), ramp(down, 0.03, 0.013), ramp(across, 0.05, 0.02)
-    sky = ramp(sky, 0.1, 0.8)
+    upwards, downwards, sideways = (
+        linear_step(down, 0.06, 0.025),
+        linear_step(down, 0.03, 0.013),
+        linear_step(across, 0.05, 0.02),
+    )
+    sky = linear_step(sky, 0.1, 0.8)
     above, below, left, right = sky[:, :, :-1], sky[:, :, 1:], sky[..., :-1], sky[..., 1:]
     for _ in range(sky.shape[2] // 3):
         above.clamp_(min=below * upwards)
@@ -83,7 +87,7 @@ def _placed(planes: Tensor) -> Tensor:
 
 def _signs(photos: Tensor) -> Tensor:
     """For each patch: whether it is blue, green, ruddy and smooth, and how far down it lies."""
-    planes = photos.movedim(-1, 1)
+    planes = channels_first(photos)
     red, green, blue = F.adaptive_avg_pool2d(planes, SIDE).unbind(1)
     signs = [
         (blue > red + 0.08) & (blue > 0.4),

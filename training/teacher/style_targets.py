@@ -8,7 +8,7 @@ from torch import Tensor
 from mct_nodes.backbones.lite_style.colour_transfer import spreads
 from mct_nodes.backbones.lite_style.features import patches
 from mct_nodes.ops.colour_stats import moments
-from mct_nodes.utils.tensors import ramp
+from mct_nodes.utils.tensors import linear_step
 
 from ..data.style_pairs import Examples
 from .colour_priors import Palettes
@@ -36,7 +36,7 @@ def advise(palettes: Palettes, batch: Examples) -> Advice:
     wanted, shares = moments(patches(batch.reference), weights), _shares(weights.sum(2))
     own, other = batch.subjects.unbind(1)
     likeness, skin = own @ other.mT, palettes.skin(own)
-    alike = ramp(likeness - 0.25 * skin, *ALIKE)
+    alike = linear_step(likeness - 0.25 * skin, *ALIKE)
     plausible = torch.maximum(palettes.plausibility(own, wanted[..., 0, 1:4]) * (1 - 0.85 * skin), alike)
     ranks, other_ranks = _ranks(given, torch.full_like(shares, 1 / shares.shape[1])), _ranks(wanted, shares)
     affinity = (STRICTNESS * (likeness - 1) - ((ranks - other_ranks.mT) / RANK_SPREAD) ** 2 / 2).exp()
@@ -52,12 +52,12 @@ def advise(palettes: Palettes, batch: Examples) -> Advice:
     # Believable colours can still have an unbelievable mean.
     advised = pooled(plan, wanted)
     believable = palettes.plausibility(own, advised[..., 0, 1:4]).diagonal(0, 1, 2)[..., None]
-    matched = ramp((plan * alike).sum(2, keepdim=True), 0.25, 0.7)
-    trust = torch.maximum(ramp(believable, *BELIEVABLE) * (1 - 0.85 * skin), matched)
+    matched = linear_step((plan * alike).sum(2, keepdim=True), 0.25, 0.7)
+    trust = torch.maximum(linear_step(believable, *BELIEVABLE) * (1 - 0.85 * skin), matched)
     # A black-and-white or sepia reference suits everything.
     _, _, _, variety = spreads((shares[..., None, None] * wanted).sum(1, keepdim=True))
-    trust = regions @ torch.maximum(trust, ramp(variety, 0.010, 0.006))
-    kinship = ramp(matched.mean((1, 2)), 0.2, 0.6)
+    trust = regions @ torch.maximum(trust, linear_step(variety, 0.010, 0.006))
+    kinship = linear_step(matched.mean((1, 2)), 0.2, 0.6)
     usage = (plan.mean(1) / shares)[..., None].clamp(0.05, 8)
     return Advice(regions, pooled(regions, advised), trust, skin, pooled(regions, regraded), usage, kinship)
 

@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ...ops.colour_stats import rising_order
+from ...utils.tensors import channels_first, channels_last
 
 CELL = 8
 LEVELS = (0, 0.01, 0.04, 0.12, 0.3, 0.5, 0.7, 0.88, 0.96, 0.99, 1)
@@ -39,17 +40,17 @@ def measure(image: Tensor) -> tuple[Tensor, Tensor]:
         (of_small + 0.01).log() + 3,
         of_small * 4 - 1,
     ]
-    return torch.cat(cells, 1).movedim(1, -1), torch.cat(scene, 1).flatten(1)
+    return channels_last(torch.cat(cells, 1)), torch.cat(scene, 1).flatten(1)
 
 
 def at_one_contrast(image: Tensor) -> Tensor:
     """[frames, height, width, 3] as planes for the encoder, which then sees as well in fog or darkness."""
     centred = image - image.mean((1, 2, 3), keepdim=True)
     spread = (centred.square().mean((1, 2, 3), keepdim=True) + 1e-3).sqrt()
-    return (centred / spread).contiguous().movedim(-1, 1)  # the encoder is quickest with the channels innermost
+    return channels_first((centred / spread).contiguous())  # the encoder is quickest with the channels innermost
 
 
-def variety(image: Tensor) -> Tensor:
+def non_flat_gate(image: Tensor) -> Tensor:
     """1 for a picture, 0 for a frame of one colour. That, as at the end of a fade, must stay as it is."""
     sparse = image[:, ::4, ::4]
     spread = (sparse - sparse[:, :1, :1]).square().mean((1, 2, 3), keepdim=True)

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ...ops.colour_stats import features_of_knots, hats
+from ...ops.colour_stats import features_of_knots, hat_basis
 from ...utils.colour import to_rgb
 
 CHANGE_TERMS = 7
@@ -20,7 +20,7 @@ MAX_GAIN, MIN_TONE_GAIN = 2.0, 0.25
 
 def tone_curve(given: Tensor, wanted: Tensor, knots: int, stiffness: Tensor) -> Tensor:
     """A smooth curve that takes each given level near its wanted one, and leans towards keeping black and white."""
-    basis, identity = hats(given, knots), torch.eye(knots, device=given.device)
+    basis, identity = hat_basis(given, knots), torch.eye(knots, device=given.device)
     bends, ends = identity.diff(n=2, dim=0), identity[[0, -1]]
     normal = basis.mT @ basis + stiffness[..., None] * (bends.T @ bends) + 0.15 * ends.T @ ends
     change: Tensor = torch.linalg.solve(normal, basis.mT @ (wanted - given)[..., None])[..., 0]

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ...ops import colour_stats
 from ...utils.colour import to_ycc
+from ...utils.tensors import channels_first, channels_last
 
 CELLS, CELL_SIDE = 16, 4  # cells along a side, and colour samples along a cell's side
 LIGHT, LEVELS = 10, 16
@@ -32,7 +33,7 @@ def patches(pictures: Tensor) -> Tensor:
 
 
 def samples(pictures: Tensor) -> Tensor:
-    return patches(F.interpolate(pictures.movedim(-1, 1), CELLS * CELL_SIDE, mode="bilinear").movedim(1, -1))
+    return patches(channels_last(F.interpolate(channels_first(pictures), CELLS * CELL_SIDE, mode="bilinear")))
 
 
 def light(moments: Tensor) -> Tensor:

@@ -8,9 +8,10 @@ from torch import Tensor, nn
 
 from ...curves import Curves
 from ...ops import colour_stats
+from ...utils.tensors import channels_last
 from ..base import StyleBackbone, constant
 from ..layers import image_stats
-from ..layers.global_context import SCENE, Exchange, normalised, perceptron
+from ..layers.global_context import SCENE, GlobalContextBlock, mlp, normalised
 from ..layers.mobilenet import MobileNet
 from . import colour_transfer
 from . import features as reading
@@ -36,17 +37,17 @@ class LiteStyle(StyleBackbone):
     def __init__(self, size: int = 128) -> None:
         super().__init__(size)
         self.encoder = MobileNet().requires_grad_(False)
-        self.read_cell = perceptron(MobileNet.FINE + MobileNet.COARSE + LIGHT, 2 * WIDTH, WIDTH)
+        self.read_cell = mlp(MobileNet.FINE + MobileNet.COARSE + LIGHT, 2 * WIDTH, WIDTH)
         self.read_scene = nn.Linear(2 * LIGHT, SCENE)
-        self.reading_exchange = Exchange(WIDTH)
+        self.reading_exchange = GlobalContextBlock(WIDTH)
         self.subject = nn.Linear(WIDTH, SUBJECT)
         self.subject_scales = nn.Parameter(torch.tensor(SUBJECT_SCALES).log())
         self.key = nn.Linear(WIDTH + LIGHT, MATCHES * KEY)
 
-        self.meet_cell = perceptron(WIDTH + 4 * MATCHES, WIDTH, WIDTH)
-        self.meet_scene = perceptron(2 * SCENE + WIDTH + 2 * LEVELS, SCENE, SCENE)
+        self.meet_cell = mlp(WIDTH + 4 * MATCHES, WIDTH, WIDTH)
+        self.meet_scene = mlp(2 * SCENE + WIDTH + 2 * LEVELS, SCENE, SCENE)
         self.read_changes = nn.Linear(OPTIONS * colour_transfer.CHANGE_TERMS, WIDTH)
-        self.exchanges = nn.ModuleList(Exchange(WIDTH) for _ in range(2))
+        self.exchanges = nn.ModuleList(GlobalContextBlock(WIDTH) for _ in range(2))
         self.head = nn.ModuleDict(
             {
                 "importance": nn.Linear(WIDTH, MATCHES),
@@ -59,18 +60,18 @@ class LiteStyle(StyleBackbone):
         self.windows = constant(_windows())
 
     def forward(self, image: Tensor, reference: Tensor) -> Curves:
-        return self.compare(image, *self.read(self.observe(torch.cat([image, reference])), len(image)))[0]
+        return self.compare(image, *self.read(self.extract_features(torch.cat([image, reference])), len(image)))[0]
 
-    def observe(self, image: Tensor) -> tuple[Tensor, ...]:
+    def extract_features(self, image: Tensor) -> tuple[Tensor, ...]:
         """Of the pictures followed by their references: both at once halves the number of operations."""
         samples = reading.samples(image)
         colours, weights = samples[..., :3], samples[..., 3] + 1e-9
         moments = colour_stats.moments(colours, weights)
         return colours, weights, moments, reading.light(moments), self._objects(image[..., :3].contiguous())
 
-    def read(self, observed: tuple[Tensor, ...], count: int) -> tuple[Reading, Reading]:
+    def read(self, extracted: tuple[Tensor, ...], count: int) -> tuple[Reading, Reading]:
         """The first `count` are the pictures."""
-        colours, weights, moments, light, objects = observed
+        colours, weights, moments, light, objects = extracted
         cells = self.read_cell(torch.cat([objects, light], -1))
         scene = self.read_scene(torch.cat(torch.std_mean(light, 1), 1))
         cells, scene = self.reading_exchange(cells.unflatten(1, (CELLS, CELLS)), scene)
@@ -104,7 +105,7 @@ class LiteStyle(StyleBackbone):
         other_shares = torch.lerp(wanted.shares, (importance @ other_fixed)[:, 0], common)
         tones = _tones(reading.levels(given, wanted, own_shares, other_shares), tone_terms[:, 1:], licence)
 
-        toned = colour_stats.moments(colour_stats.through(tones, given.colours), given.weights)
+        toned = colour_stats.moments(colour_stats.apply_curve(tones, given.colours), given.weights)
         near_given = torch.cat([reading.gather(own, own_shares, toned), toned[:, None, :, :4, :4]], 1)
         near_wanted = reading.gather(other, other_shares, wanted.moments)
         near_wanted = torch.cat([near_wanted, given.moments[:, None, :, :4, :4]], 1)
@@ -112,11 +113,11 @@ class LiteStyle(StyleBackbone):
         changes, say, trust = self._choose(options, cells, scene, licence)
         windows = self.windows * (say.mT.sigmoid() + 0.02)
         maps = colour_transfer.blend(toned, changes, windows).flatten(2).mT.unflatten(2, (WINDOWS, -1))
-        maps = F.interpolate(maps, GRID, mode="bicubic", align_corners=True).movedim(1, -1).unflatten(3, (5, 3))
+        maps = channels_last(F.interpolate(maps, GRID, mode="bicubic", align_corners=True)).unflatten(3, (5, 3))
 
         knots = colour_transfer.as_knots(tones, maps, reading.colourfulness(given, wanted))
         unchanged = Curves.identity(KNOTS).knots.to(knots)
-        return Curves(torch.lerp(unchanged, knots, image_stats.variety(image[..., :3])[..., None, None])), trust
+        return Curves(torch.lerp(unchanged, knots, image_stats.non_flat_gate(image[..., :3])[..., None, None])), trust
 
     def _choose(self, options: Tensor, cells: Tensor, scene: Tensor, licence: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Each cell's change, mixed from options [frames, cells, terms, OPTIONS]; its say in the blend; its trust."""
@@ -138,7 +139,7 @@ class LiteStyle(StyleBackbone):
         fine, coarse = self.encoder(shifted.contiguous(memory_format=torch.channels_last))
         coarse = F.interpolate(F.pad(coarse, (0, 1, 0, 1), "replicate"), CELLS + 1, mode="bilinear", align_corners=True)
         fine = F.interpolate(fine, CELLS, mode="bilinear")
-        both = (normalised(part.movedim(1, -1)) for part in (fine, coarse[..., :-1, :-1]))
+        both = (normalised(channels_last(part)) for part in (fine, coarse[..., :-1, :-1]))
         return torch.cat(list(both), -1).flatten(1, 2) / 2
 
 
@@ -152,7 +153,7 @@ def _tones(levels: Tensor, terms: Tensor, licence: Tensor) -> Tensor:
     log_slopes = (matched.diff() * (KNOTS - 1)).clamp(min=MIN_SLOPE).log() * (1 + amount.tanh())
     slopes = (log_slopes + licence * shape @ waves).clamp(math.log(MIN_SLOPE), math.log(MAX_SLOPE)).exp()
     tones = F.pad(slopes.cumsum(1) / (KNOTS - 1), (1, 0))
-    shortfall = (wanted - colour_stats.through(tones, given)).mean(1, keepdim=True)
+    shortfall = (wanted - colour_stats.apply_curve(tones, given)).mean(1, keepdim=True)
     return torch.clamp(tones + shortfall + licence * lift / 4, 0, 1)
 
 

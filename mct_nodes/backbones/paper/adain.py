@@ -6,7 +6,7 @@ from torch import Tensor
 from ..base import StyleBackbone
 from .base import MCT, PaperBackbone
 from .layers import conv
-from .vgg import Vgg, decoder_steps, mean_and_spread
+from .vgg import VGG, decoder_steps, mean_and_spread
 
 
 class AdaIN(PaperBackbone, StyleBackbone):
@@ -14,7 +14,7 @@ class AdaIN(PaperBackbone, StyleBackbone):
 
     def __init__(self, size: int = 256, form: str = MCT, vgg: int = 19) -> None:
         super().__init__(size, form, vgg=vgg)
-        self.encoder, self.decoder = Vgg(vgg), decoder_steps()
+        self.encoder, self.decoder = VGG(vgg), decoder_steps()
         self.end_with(conv(64, 3, padding="reflect"))
 
     def features(self, planes: Tensor, reference: Tensor | None = None) -> Tensor:

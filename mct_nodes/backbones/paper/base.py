@@ -8,8 +8,9 @@ from torch import Tensor, nn
 
 from ...curves import Curves
 from ...errors import InputError
+from ...utils.tensors import channels_first, channels_last
 from ..base import Backbone
-from ..layers.image_stats import variety
+from ..layers.image_stats import non_flat_gate
 from .layers import conv
 
 KNOTS = 8
@@ -32,7 +33,7 @@ class CurveHead(nn.Sequential):
 
     def forward(self, features: Tensor) -> Tensor:
         planes: Tensor = super().forward(features)  # type: ignore[no-untyped-call]
-        return torch.unflatten(planes.movedim(1, -1), 3, (3, KNOTS, 3)).float()
+        return torch.unflatten(channels_last(planes), 3, (3, KNOTS, 3)).float()
 
 
 def _smooth_basis() -> Tensor:
@@ -96,20 +97,20 @@ class PaperBackbone(Backbone):
         if base is not None:
             change = change + (base - seen)[..., None, None, :] / 3
         identity = Curves.identity(2 if self.head is None else KNOTS).knots.to(seen.device)
-        return Curves(torch.addcmul(identity, change, variety(seen)[..., None, None]))
+        return Curves(torch.addcmul(identity, change, non_flat_gate(seen)[..., None, None]))
 
     def base_model(self, image: Tensor, reference: Tensor | None = None) -> Tensor:
         """The plain base model's result, from running it on every pixel of a picture of any size."""
         height, width = image.shape[1:3]
         below, beside = (max(side + -side % self.side_multiple, self.smallest_side) - side for side in (height, width))
-        padded = F.pad(image.movedim(-1, 1), (0, beside, 0, below), "replicate").movedim(1, -1)
+        padded = channels_last(F.pad(channels_first(image), (0, beside, 0, below), "replicate"))
         base = self._base(self._features_of(padded, reference), padded)
         if base is None:
             raise InputError("These weights were trained without the base output, and cannot run as a base model.")
         return base[:, :height, :width]
 
     def _features_of(self, image: Tensor, reference: Tensor | None) -> Tensor:
-        return self.features(image.movedim(-1, 1), None if reference is None else reference.movedim(-1, 1))
+        return self.features(channels_first(image), None if reference is None else channels_first(reference))
 
     def _base(self, features: Tensor, image: Tensor) -> Tensor | None:
-        return None if self.output is None else self.as_picture(self.output(features).movedim(1, -1).float(), image)
+        return None if self.output is None else self.as_picture(channels_last(self.output(features)).float(), image)

@@ -3,6 +3,7 @@
 from torch import Tensor, nn
 
 from ...curves import Curves
+from ...utils.tensors import channels_last
 from .base import MCT, Outputs, PaperBackbone
 from .layers import conv, normed, start_normal, translation_block
 
@@ -46,6 +47,6 @@ class CycleGAN(PaperBackbone):
     def finish(self, features: Tensor, image: Tensor, reference: Tensor | None = None) -> Outputs:
         if not self.logits or self.head is None or self.output is None:
             return super().finish(features, image)
-        drawn = self.output(features).movedim(1, -1).float()
+        drawn = channels_last(self.output(features)).float()
         curves = Curves(self.head(features) + drawn[..., None, None, :] / 3, tanh=True)
         return Outputs(curves, self.as_picture(drawn, image))

@@ -24,7 +24,7 @@ def _grow(inputs: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(nn.Upsample(scale_factor=2), layer, PictureNorm(outputs), nn.ReLU(inplace=True))
 
 
-class Unit(PaperBackbone):
+class UNIT(PaperBackbone):
     side_multiple = 4
 
     def __init__(self, size: int = 256, form: str = MCT) -> None:

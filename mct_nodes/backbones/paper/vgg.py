@@ -17,7 +17,7 @@ def rectified(*widths: int) -> nn.Sequential:
     return nn.Sequential(*(each for layer in layers for each in (layer, nn.ReLU(inplace=True))))
 
 
-class Vgg(nn.Module):
+class VGG(nn.Module):
     """Each step goes from one of relu1_1 to relu3_1 to the next: convolutions, a pooling, and one more."""
 
     def __init__(self, depth: int) -> None:

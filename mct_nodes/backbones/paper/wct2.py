@@ -9,10 +9,11 @@ from torch import Tensor
 
 from ...curves import Curves
 from ...utils.colour import LUMA
+from ...utils.tensors import channels_first
 from ..base import StyleBackbone
 from .base import MCT, Outputs, PaperBackbone
 from .layers import conv
-from .vgg import Vgg, decoder_steps, mean_and_spread, shares
+from .vgg import VGG, decoder_steps, mean_and_spread, shares
 
 # The low band and the three high ones, over the four pixels of a 2 x 2 block.
 HAAR = ((0.5, 0.5, 0.5, 0.5), (-0.5, 0.5, -0.5, 0.5), (-0.5, -0.5, 0.5, 0.5), (0.5, -0.5, -0.5, 0.5))
@@ -51,7 +52,7 @@ class WCT2(PaperBackbone, StyleBackbone):
 
     def __init__(self, size: int = 256, form: str = MCT, vgg: int = 19) -> None:
         super().__init__(size, form, vgg=vgg)
-        self.encoder, self.decoder = Vgg(vgg), decoder_steps(widening=5)
+        self.encoder, self.decoder = VGG(vgg), decoder_steps(widening=5)
         self.end_with(conv(64, 3, padding="reflect"))
 
     def features(self, planes: Tensor, reference: Tensor | None = None) -> Tensor:
@@ -99,5 +100,5 @@ class WCT2(PaperBackbone, StyleBackbone):
 
 def _brightness(image: Tensor) -> tuple[Tensor, Tensor]:
     grey = (image[..., :3] @ image.new_tensor(LUMA))[:, None]
-    mean, spread = mean_and_spread(grey, image.movedim(-1, 1))
+    mean, spread = mean_and_spread(grey, channels_first(image))
     return mean[:, 0], spread[:, 0]

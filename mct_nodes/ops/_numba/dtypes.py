@@ -83,7 +83,7 @@ def clamp(_: Any, value: Any, low: Any, high: Any) -> Any:
 
 
 @helper
-def unit(value: np.float32) -> Any:
+def clamp01(value: np.float32) -> Any:
     return clamp(value, ZERO, ONE)
 
 
@@ -92,8 +92,8 @@ def weigh(mask: Array, strength: np.float32, channels: int, amounts: Array) -> N
     """The mask's value for each sample, times the strength. Alpha gets 0."""
     if channels == 3:  # a constant stride lets each loop vectorise
         for x in range(len(mask)):
-            amounts[3 * x] = amounts[3 * x + 1] = amounts[3 * x + 2] = strength * unit(mask[x])
+            amounts[3 * x] = amounts[3 * x + 1] = amounts[3 * x + 2] = strength * clamp01(mask[x])
     else:
         for x in range(len(mask)):
-            amounts[4 * x] = amounts[4 * x + 1] = amounts[4 * x + 2] = strength * unit(mask[x])
+            amounts[4 * x] = amounts[4 * x + 1] = amounts[4 * x + 2] = strength * clamp01(mask[x])
             amounts[4 * x + 3] = ZERO

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from torch import Tensor
 
-from .._numba.dtypes import ONE, ZERO, Array, accepts, as_array, decode, unit, weigh
+from .._numba.dtypes import ONE, ZERO, Array, accepts, as_array, clamp01, decode, weigh
 from .._numba.jit import kernel
 from .._numba.parallel import share_out, task_pixels
 from .._numba.simd import LANES, add, divide, load, spread, store
@@ -48,11 +48,11 @@ def _average_band(
             row = rows[source_row]
             if mask is None:  # numba compiles only the branch that a call takes
                 for i in range(count):
-                    sums[i] += unit(decode(row[i]))
+                    sums[i] += clamp01(decode(row[i]))
             else:
                 weigh(mask[source_row], ONE, channels, amounts)
                 for i in range(count):
-                    sums[i] += unit(decode(row[i])) * amounts[i]
+                    sums[i] += clamp01(decode(row[i])) * amounts[i]
         for x in range(len(lefts)):
             total = load(sums, lefts[x] * channels)
             for column in range(lefts[x] + 1, rights[x]):

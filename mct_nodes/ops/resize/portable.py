@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ...utils.tensors import to_float, unit
+from ...utils.tensors import clamp01, to_float
 from .windows import windows
 
 BAND_VALUES = 1 << 20
@@ -25,8 +25,8 @@ def _average_rows(image: Tensor, count: int, weights: Tensor | None = None) -> T
         top, bottom = int(start[0]), int(stop[-1])
         rows = torch.arange(top, bottom)
         shares = ((start <= rows) & (rows < stop)) / (stop - start)
-        values = unit(to_float(image[:, top:bottom]))
+        values = clamp01(to_float(image[:, top:bottom]))
         if weights is not None:
-            values = values * unit(weights[:, top:bottom, :, None])
+            values = values * clamp01(weights[:, top:bottom, :, None])
         bands.append(shares.to(image.device) @ values.flatten(2))
     return torch.cat(bands, 1).view(len(image), count, *image.shape[2:])

@@ -31,13 +31,13 @@ def slice_curves(
     invert_mask: bool = False,
     part: str = WHOLE,
     *,
-    spare_device: torch.device | None = None,
+    fallback_device: torch.device | None = None,
     progress: Progress | None = None,
 ) -> Tensor:
     """The image, [frames, height, width, channels], through the curves, in its own dtype and on its own device.
 
     Frame i takes curves i and mask i, and the last of each repeats. A single picture gives one result for each.
-    The work is done where the pixels are, or on `spare_device` if no fast kernel runs there.
+    The work is done where the pixels are, or on `fallback_device` if no fast kernel runs there.
     """
     image = checked_image(image)
     masks = None if mask is None else checked_mask(mask)
@@ -56,9 +56,9 @@ def slice_curves(
 
     def slice_chunk(chunk: slice) -> None:
         fast = None if differentiate else FAST_KERNELS.get(image.device.type)
-        if spare_device and spare_device != image.device and (fast is None or fast.retired(image.device)):
+        if fallback_device and fallback_device != image.device and (fast is None or fast.retired(image.device)):
             try:
-                return slice_on(spare_device, chunk)
+                return slice_on(fallback_device, chunk)
             except RuntimeError as error:  # a lone frame cannot be split, but it can stay where it is
                 if chunk.stop - chunk.start > 1 or not is_out_of_memory(error):
                     raise

@@ -7,7 +7,7 @@ from torch import Tensor
 from ...curves import Curves
 from ...errors import InputError
 from ...utils.colour import LUMA
-from ...utils.tensors import kept_where, to_float, unit
+from ...utils.tensors import clamp01, kept_where, to_float
 
 WHOLE, BRIGHTNESS = "all", "brightness"
 PARTS = (WHOLE, BRIGHTNESS, "colour")
@@ -33,7 +33,7 @@ def keep_part(image: Tensor, graded: Tensor, part: str) -> None:
     for top in range(0, image.shape[1], 64):
         band = slice(None), slice(top, top + 64), slice(None), slice(3)
         original = to_float(image[band])
-        inside = unit(original)
+        inside = clamp01(original)
         change = _kept((to_float(graded[band]) - original).nan_to_num(0), part)
         graded[band] = kept_where(change == 0, image[band], (inside + change).clamp(0, 1) + (original - inside))
 

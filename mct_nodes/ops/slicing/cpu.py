@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ...curves import Curves
 from ...utils.tensors import CPU, allocate
-from .._numba.dtypes import ZERO, Array, accepts, as_array, clamp, decode, encode, unit, weigh
+from .._numba.dtypes import ZERO, Array, accepts, as_array, clamp, clamp01, decode, encode, weigh
 from .._numba.jit import helper, kernel
 from .._numba.lookup import (
     FLOATS_PER_KNOT,
@@ -138,7 +138,7 @@ def _slice_band(
 @helper
 def _apply_guide(samples: Array, channels: int, guide: Array, guided: Array) -> None:
     for i in range(0, len(samples), channels):
-        red, green, blue = unit(decode(samples[i])), unit(decode(samples[i + 1])), unit(decode(samples[i + 2]))
+        red, green, blue = clamp01(decode(samples[i])), clamp01(decode(samples[i + 1])), clamp01(decode(samples[i + 2]))
         for row in range(3):
             at = 4 * row
             guided[i + row] = guide[at] * red + guide[at + 1] * green + guide[at + 2] * blue + guide[at + 3]
@@ -149,7 +149,7 @@ def _find_knots(samples: Array, origins: Array, knots: int, knot_floats: int, pl
     # White lands on the last knot. What the table holds after that is finite, and gets a share of 0.
     scale = np.float32(knots - 1)
     for i in range(len(samples)):
-        along = unit(decode(samples[i])) * scale
+        along = clamp01(decode(samples[i])) * scale
         before = np.int32(along)
         places[i] = origins[i] + np.int32(knot_floats) * before
         shares[i] = along - np.float32(before)
@@ -172,8 +172,8 @@ def _blend(samples: Array, graded: Array, amounts: Array, out: Array) -> None:
     for i in range(len(samples)):
         sample, amount = samples[i], amounts[i]
         original = decode(sample)
-        inside = unit(original)
-        result = encode(unit(inside + amount * (unit(graded[i]) - inside)) + (original - inside), sample)
+        inside = clamp01(original)
+        result = encode(clamp01(inside + amount * (clamp01(graded[i]) - inside)) + (original - inside), sample)
         out[i] = sample if amount == ZERO else result
 
 
@@ -182,7 +182,7 @@ def _replace(samples: Array, graded: Array, channels: int, out: Array) -> None:
     """`_blend` for an amount of 1, in half the steps."""
     for i in range(len(samples)):
         original = decode(samples[i])
-        out[i] = encode(unit(graded[i]) + (original - unit(original)), samples[i])
+        out[i] = encode(clamp01(graded[i]) + (original - clamp01(original)), samples[i])
     if channels == 4:
         for x in range(len(samples) // 4):
             out[4 * x + 3] = samples[4 * x + 3]

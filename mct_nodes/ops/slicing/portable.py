@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ...curves import Curves
-from ...utils.tensors import kept_where, to_float, unit
+from ...utils.tensors import clamp01, kept_where, to_float
 from .lattice import positions
 
 BAND_VALUES = {"cpu": 1 << 19}  # small enough to stay in cache
@@ -20,8 +20,8 @@ def run(image: Tensor, curves: Curves, strength: float, mask: Tensor | None, out
     for top in range(0, height, band_rows):
         band = slice(top, top + band_rows)
         original = to_float(image[:, band, :, :3])
-        inside = unit(original)
-        amount = inside.new_tensor(strength) if mask is None else strength * unit(mask[:, band, :, None])
+        inside = clamp01(original)
+        amount = inside.new_tensor(strength) if mask is None else strength * clamp01(mask[:, band, :, None])
         graded = transform(inside, curves, top, height).clamp(0, 1)
         result = torch.lerp(inside, graded, amount).clamp(0, 1) + (original - inside)
         out[:, band, :, :3] = kept_where(amount == 0, image[:, band, :, :3], result)
