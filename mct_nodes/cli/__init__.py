@@ -15,13 +15,14 @@ from tqdm import tqdm
 from ..errors import InputError
 from ..fitting import DEFAULT_LOCALITY
 from ..io.images import count_pixels, read_photo, write_photo
-from ..ops.slicing import check_strength, slice_curves
+from ..ops.slicing import check_strength
 from ..ops.slicing.blend_modes import PARTS, WHOLE
 from ..utils.batching import is_out_of_memory
 from ..utils.threads import use_threads
 from .budget import WeightedSemaphore
-from .modes import FIT, CurveMaker, curve_maker, guides
+from .modes import FIT, curve_maker, guides
 from .plan import Job, plan
+from .run import Run
 
 PIXELS_AT_ONCE = 100_000_000  # unless one picture has more
 
@@ -37,6 +38,7 @@ def parser() -> argparse.ArgumentParser:
     add("--strength", type=float, default=1.0, metavar="S", help="from 0 to 2 (default: 1)")
     add("--part", choices=PARTS, default=WHOLE, help="apply only the brightness or the colour of the change")
     add("--overwrite", action="store_true", help="replace outputs that exist")
+    add("--device", type=_device, default="cpu", help="where to compute: cpu (the default), cuda, cuda:1 or mps")
     add = parser.add_argument_group("style").add_argument
     add("--reference", type=Path, metavar="FILE", help="the picture whose look to copy")
     add = parser.add_argument_group(FIT).add_argument
@@ -47,6 +49,14 @@ def parser() -> argparse.ArgumentParser:
     add("--mask", type=Path, metavar="FILE", help="white where the reference counts, or where to fit")
     add("--invert-mask", action="store_true", help="black there instead")
     return parser
+
+
+def _device(name: str) -> torch.device:
+    try:
+        torch.ones(1, device=name).cpu()
+    except (RuntimeError, AssertionError, ImportError) as error:  # torch raises each of these for an absent device
+        raise argparse.ArgumentTypeError(f"{name} cannot be used: {str(error).splitlines()[0]}") from error
+    return torch.device(name)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -67,8 +77,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     workers, threads = max(1, min(os.cpu_count() or 1, len(jobs))), torch.get_num_threads()
     pool = ThreadPoolExecutor(workers, initializer=use_threads, initargs=(threads // workers,))
     try:
-        grade = partial(_grade, WeightedSemaphore(PIXELS_AT_ONCE), make_curves, arguments.strength, arguments.part)
-        done = sum(tqdm(pool.map(grade, jobs), total=len(jobs), clamp01="picture", leave=False, disable=None))
+        grade = partial(_grade, WeightedSemaphore(PIXELS_AT_ONCE), Run(arguments, make_curves, _report))
+        done = sum(tqdm(pool.map(grade, jobs), total=len(jobs), unit="picture", leave=False, disable=None))
     except KeyboardInterrupt:
         return 130
     finally:
@@ -79,13 +89,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 1 if failed else 0
 
 
-def _grade(allowance: WeightedSemaphore, make_curves: CurveMaker, strength: float, part: str, job: Job) -> bool:
+def _grade(allowance: WeightedSemaphore, run: Run, job: Job) -> bool:
     try:
         with allowance.taken(count_pixels(job.source)), _within_memory(job.source), torch.inference_mode():
             photo = read_photo(job.source)
-            graded = slice_curves(photo.pixels, make_curves(photo.pixels, job), strength, part=part)
-            write_photo(job.output, graded, like=photo)
-            del photo, graded
+            pixels = photo.pixels.to(run.arguments.device)
+            graded = run.apply(pixels, run.curves_for(pixels, job))
+            write_photo(job.output, graded, like=photo, replace=run.arguments.overwrite)
+            del photo, pixels, graded
     except InputError as error:
         _report(str(error))
         return False

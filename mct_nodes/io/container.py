@@ -1,7 +1,6 @@
-"""Writes files whole or not at all, and keeps tensors in safetensors files that describe themselves."""
+"""Keeps tensors in safetensors files that describe themselves."""
 
 import json
-import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,27 +10,19 @@ import safetensors.torch
 from torch import Tensor
 
 from ..errors import InputError
+from .atomic import written_whole as written_whole
 
 FORMAT_VERSION = 1
 METADATA_KEY = "mct"
 
 
-@contextmanager
-def written_whole(path: Path) -> Iterator[Path]:
-    """A hidden path to write to, which becomes `path` if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
-    try:
-        yield partial
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def save_tensors(path: Path, kind: str, tensors: Mapping[str, Tensor], description: Mapping[str, Any]) -> None:
+def save_tensors(
+    path: Path, kind: str, tensors: Mapping[str, Tensor], description: Mapping[str, Any], replace: bool = True
+) -> None:
+    """Without `replace`, a file at `path` stays, and OutputExistsError is raised."""
     metadata = {METADATA_KEY: json.dumps({"kind": kind, "format_version": FORMAT_VERSION, **description})}
     packed = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    with written_whole(path) as partial:
+    with written_whole(path, replace) as partial:
         partial.write_bytes(safetensors.torch.save(packed, metadata))
 
 

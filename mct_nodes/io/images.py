@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ..errors import InputError
 from ..utils.tensors import CPU, allocate
-from .container import written_whole
+from .atomic import written_whole
 from .icc import PROFILE, first_bands, is_srgb, to_srgb, white_level, with_change
 
 MAX_MEGAPIXELS = 300
@@ -64,10 +64,10 @@ def read_photo(path: Path) -> Photo:
         return Photo(_as_pixels(to_srgb(image, 16)), image, converted=True)
 
 
-def write_photo(path: Path, pixels: Tensor, like: Photo | None = None) -> None:
+def write_photo(path: Path, pixels: Tensor, like: Photo | None = None, replace: bool = True) -> None:
     """Saves [1, height, width, channels], with the metadata, depth and profile of `like` where the format can."""
     options = save_options(path)
-    with _failing_as(f"{path} cannot be written"), written_whole(path) as partial:
+    with _failing_as(f"{path} cannot be written"), written_whole(path, replace) as partial:
         image = _as_image(pixels)
         if like and like.converted:
             image = with_change(like.stored, _as_image(like.pixels), image)

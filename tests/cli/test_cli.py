@@ -110,7 +110,7 @@ def test_a_picture_that_does_not_fit_in_memory_is_named_and_the_rest_are_done(mo
 
     make("in/a.png")
     as_pillow(torch.rand(1, 7, 7, 3)).save("in/huge.png")
-    monkeypatch.setattr(cli, "slice_curves", slice_curves)
+    monkeypatch.setattr(cli.run, "slice_curves", slice_curves)
     assert main(["dehaze", "in", "-o", "out"]) == 1 and listing("out") == ["a.png"]
     assert "huge.png does not fit in memory" in capsys.readouterr().err
 
