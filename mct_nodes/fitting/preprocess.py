@@ -5,11 +5,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..ops import registration
 from ..ops.filters import Size, blurred, mean, scaled, size_of, within
 from ..ops.masks import fitted_mask
 from ..ops.resize import resize
 from ..utils.tensors import clamp01, subsample, to_float
+from . import alignment
 from .least_squares import overall_curves, regraded
 from .sharpness import equally_sharp
 
@@ -43,11 +43,11 @@ def prepare(source: Tensor, target: Tensor, mask: Tensor | None, invert_mask: bo
 
 
 def _aligned(source: Tensor, target: Tensor, selected: Tensor) -> Pair:
-    places = registration.places_in_target(source[:3], target[:3], selected)
+    places = alignment.places_in_target(source[:3], target[:3], selected)
     if places is None:
         target, covered = scaled(target, size_of(source)), torch.ones_like(selected)
     else:
-        (target,), (covered,) = registration.sampled(target, places)
+        (target,), (covered,) = alignment.sampled(target, places)
     covered = covered * _opacity(source, target)
     source, target = equally_sharp(source[:3], target[:3], covered * selected)
     return Pair(clamp01(source), clamp01(target), covered, covered * selected)

@@ -1,4 +1,4 @@
-"""Filters on small pictures laid out as planes, [..., height, width]."""
+"""Filters on small float32 pictures on the CPU, laid out as planes: [..., height, width]."""
 
 import functools
 
@@ -7,6 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 Size = tuple[int, int]
+
+FAINTEST_DETAIL = 0.004  # one 8-bit level: `local_contrast` does not amplify what is fainter
 
 
 def size_of(planes: Tensor) -> Size:
@@ -20,10 +22,20 @@ def within(size: Size, pixels: float) -> Size:
     return height, width
 
 
-def blurred(planes: Tensor, radius: float, size: Size | None = None) -> Tensor:
-    """Gaussian means, `radius` pixels of the result wide, at another size if one is given."""
+def blurred(planes: Tensor, sigma: float, size: Size | None = None) -> Tensor:
+    """A Gaussian blur, resampled to `size` if one is given. `sigma` is in pixels of the result."""
     height, width = size or size_of(planes)
-    return _gaussian(planes.shape[-2], height, radius) @ (planes @ _gaussian(planes.shape[-1], width, radius).T)
+    return _gaussian(planes.shape[-2], height, sigma) @ (planes @ _gaussian(planes.shape[-1], width, sigma).T)
+
+
+def local_contrast(planes: Tensor, fine: float = 0.7, coarse: float = 2.5, size: Size | None = None) -> Tensor:
+    """A difference of Gaussians divided by its local RMS, which a change of light or colour leaves much the same.
+
+    `fine` and `coarse` are the two sigmas. With a `fine` of 0 it is a high-pass, and `size` is not used.
+    """
+    sharp = blurred(planes, fine, size) if fine else planes
+    band = sharp - blurred(sharp, coarse)
+    return band * blurred(band.square(), 1.2 * coarse).add_(FAINTEST_DETAIL**2).rsqrt_()
 
 
 def scaled(planes: Tensor, size: Size) -> Tensor:
@@ -45,7 +57,13 @@ def typical(values: Tensor, weights: Tensor) -> Tensor:
     return values[weights >= weights.max() / 2].median()
 
 
-@functools.lru_cache(64)
-def _gaussian(given: int, wanted: int, radius: float) -> Tensor:
-    away = (torch.arange(wanted)[:, None] + 0.5 - (torch.arange(given) + 0.5) * wanted / given) / radius
+def centres(count: int) -> Tensor:
+    """The centres of that many pixels, on a side that runs from -1 to 1."""
+    return (torch.arange(count, dtype=torch.float32, device="cpu") + 0.5) * (2 / count) - 1
+
+
+@functools.lru_cache(256)
+@torch.inference_mode(False)
+def _gaussian(given: int, wanted: int, sigma: float) -> Tensor:
+    away = (centres(wanted)[:, None] - centres(given)) * (wanted / 2 / sigma)
     return F.threshold((-away.square() / 2).softmax(1), 1e-6, 0)
