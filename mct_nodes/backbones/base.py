@@ -1,3 +1,7 @@
+"""The base classes of the networks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from torch import Tensor, nn
@@ -7,20 +11,38 @@ from ..errors import InputError
 
 MAX_SIZE = 1024
 
+Fetch = Callable[[str], dict[str, Tensor]]  # the tensors of a Hugging Face repository, by its name
+
+
+@dataclass(frozen=True)
+class TrainingSpec:
+    """How `python -m training.train` treats a backbone."""
+
+    recipe: str = "lite"  # the default for --recipe: "lite" or "paper"
+    scheme: str = "cyclegan"  # the row of training.recipes.SCHEMES for style, or for two sets under the paper's recipe
+    precisions: tuple[str, ...] = ("float32",)  # which of float32, bfloat16 and float16 it can train in
+    settings: dict[str, Any] = field(default_factory=dict)  # for new networks; __init__'s defaults suit old files
+    base_size: int = 256  # the default for --size with --form base
+    # For pairs under the paper's recipe:
+    batch_size: int = 8
+    learning_rate: float = 2e-4
+    shift: int = 1  # the default for --shift under the paper's recipe, in cells
+
 
 def constant(values: Tensor) -> Tensor:
-    """As a module's attribute, it follows the module to its device but stays out of its file."""
+    """A buffer that moves with its module but is not saved."""
     return nn.Buffer(values, persistent=False)
 
 
 class Backbone(nn.Module):
     """Takes float32 RGB pictures [frames, height, width, 3] from 0 to 1, and returns their Curves."""
 
+    training_spec: ClassVar[TrainingSpec] = TrainingSpec()
     side_multiple: ClassVar[int] = 1
     smallest_side: ClassVar[int] = 16
-    largest_kept_side: ClassVar[int] = 2048  # of a square as large as the pictures it may be shown unreduced
-    values_per_pixel: ClassVar[int] = 64  # roughly what it holds at once, for sizing chunks
-    grid_follows_size: ClassVar[bool] = True  # otherwise nothing is gained by showing it a larger picture
+    largest_kept_side: ClassVar[int] = 2048  # keep_size takes pictures up to the area of a square with this side
+    values_per_pixel: ClassVar[int] = 64  # activations held at once, for sizing chunks
+    grid_follows_size: ClassVar[bool] = True  # False if the grid of curves has a fixed size
 
     def __init__(self, size: int, **settings: Any) -> None:
         """`size` is the side of the pictures it trains on. With `settings`, it must suffice to rebuild the network."""
@@ -36,12 +58,15 @@ class Backbone(nn.Module):
         """The side of the pictures that its curves are applied to in training."""
         return self.size
 
+    def load_encoder(self, fetch: Fetch, photos: Tensor) -> None:
+        """Fills a new network's pretrained encoder, if it has one. `photos` are training pictures, for calibration."""
+
     def extract_features(self, image: Tensor) -> Any:
-        """The part of the work that nothing learned has a say in, which training does ahead of time."""
+        """The frozen part of `forward`, which training runs without gradients."""
         return image
 
     def forward_head(self, extracted: Any) -> Curves:
-        """The rest of it."""
+        """The trained part of `forward`, on the result of `extract_features`."""
         curves: Curves = self(extracted)
         return curves
 

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from ..curves import Curves
 from ..utils.tensors import channels_first, channels_last
-from .base import Backbone
+from .base import Backbone, Fetch
 from .layers import image_stats
 from .layers.global_context import SCENE, GlobalContextBlock, mlp, normalised
 from .layers.mobilenet import MobileNet, conv
@@ -31,6 +31,9 @@ class Lite(Backbone):
         self.grow = nn.Linear(COARSE, FINE)
         self.fine_exchange = GlobalContextBlock(FINE)
         self.head = ToneHead(FINE, SCENE, knots, free_waves)
+
+    def load_encoder(self, fetch: Fetch, photos: Tensor) -> None:
+        self.encoder.load_state_dict(fetch(MobileNet.REPOSITORY))
 
     def forward(self, image: Tensor) -> Curves:
         return self.forward_head(self.extract_features(image))

@@ -1,75 +1,106 @@
-"""Draws (input, target) pairs, from folders or synthesised from plain photos."""
+"""Batches of (input, target) pairs, from folders or synthesised from plain photos."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from mct_nodes.utils.tensors import channels_first, channels_last
 
-from ..schemes.base import SchemeContext
 from ..synthesis.edge_cases import with_edge_cases
 from ..synthesis.sampler import RandomParams
+from ..synthesis.task import TaskConfig
 from ..teacher.segmentation import load_regions, with_regions
 from .cache import CHUNK
-from .dataset import cut_maps, random_windows
+from .dataset import Data, Sample, crop, random_windows, to_device
 
 VALIDATION_DRAWS = 512
+CANDIDATES = 8  # for each photo drawn, in sampling-importance resampling
+WEIGHING_SIZE = 128  # the largest size at which sampling weights are computed
 
 
-@dataclass(frozen=True)
-class TaskConfig:
-    sampling_weight: Callable[[Tensor], Tensor]  # how often to draw each plain photo
-    synthesise: Callable[[Tensor, RandomParams], tuple[Tensor, Tensor]]  # (input, target) from plain photos
-    bend_penalty: float  # on kinks along a curve, which show as bands
-    patch_penalty: float  # on differences between neighbouring cells, which show as halos and blotches
-    glow_penalty: float = 0.0  # on halos, where the targets may have some of their own
-    needs_regions: bool = False  # the photos then have more channels, which say what each pixel shows
-    free_waves: int = 0  # for lite's head
-    likeness: float = 0.25  # how hard two unpaired sets pull against the synthesised pairs
-    pulls_colour: bool = True  # or only brightness, where colour would come out as a cast on some pictures
-    paints_target: bool = False  # the photos are its inputs; otherwise they are its targets
+class PairSample(NamedTuple):
+    changed: Sample
+    regions: Tensor | None  # of those: [examples, regions, rows, columns]
+    unchanged: Sample | None
+
+
+class PairBatch(NamedTuple):
+    source: Tensor  # [examples, size, size, 3]
+    target: Tensor
+    weights: Tensor  # [examples], of each in the loss
+    regions: Tensor | None = None  # [examples, size, size, regions]
 
 
 class Pairs:
-    def __init__(self, task: TaskConfig, context: SchemeContext) -> None:
-        self.task, self.data, self.size, self.device = task, context.data, context.size, context.device
-        self.batch_size = context.batch_size
-        self.odds, self.regions = torch.ones(len(self.data.pictures)), None
-        if self.data.paired:
-            return
-        if task.needs_regions:
-            self.regions = load_regions(self.data, context.folder, self.device)
-        for indices in torch.arange(len(self.odds)).split(CHUNK):
-            photos = channels_first(self.data.whole(indices, self.size)[:, 0])
-            self.odds[indices] = task.sampling_weight(
-                photos if self.regions is None else with_regions(photos, self.regions[indices])
-            )
+    def __init__(self, task: TaskConfig, data: Data, size: int, device: torch.device, folder: Path) -> None:
+        self.task, self.data, self.size, self.device = task, data, size, device
+        self.regions = load_regions(data, folder, device).cpu() if task.needs_regions and not data.paired else None
+        # Sampling weights for changed and unchanged pairs. Each is computed when its photo is first a candidate.
+        self._weights = torch.full((2, len(data.pictures)), torch.nan, dtype=torch.float16)
 
-    def draw(self, among: Tensor, count: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-        indices = among[torch.multinomial(self.odds[among], count, replacement=True, generator=generator)]
-        windows = random_windows(count, generator)
-        crops = self.data.cut(indices, windows, self.size)
+    def sample(self, count: int, generator: torch.Generator, among: Tensor | None = None) -> PairSample:
+        """On the CPU, from the training examples unless others are given."""
+        among = self.data.training if among is None else among
         if self.data.paired:
-            source, target = crops.unbind(1)
-        else:
-            photos = channels_first(crops[:, 0]).contiguous()
-            if self.regions is not None:
-                photos = with_regions(photos, cut_maps(self.regions[indices], windows))
-            rng = RandomParams(photos, generator)
-            source, target = (channels_last(side) for side in with_edge_cases(*self.task.synthesise(photos, rng), rng))
-        return source.to(self.device), target.to(self.device)
+            indices = among[torch.randint(len(among), (count,), generator=generator)]
+            return PairSample(self._load(indices, generator), None, None)
+        unchanged, kept = self.task.unchanged, None
+        if unchanged and (spared := min(count - 1, int(count * unchanged.share + torch.rand((), generator=generator)))):
+            chosen = self._choose(among, spared, unchanged.sampling_weight, self._weights[1], generator)
+            kept, count = self._load(chosen, generator), count - spared
+        indices = self._choose(among, count, self.task.sampling_weight, self._weights[0], generator)
+        return PairSample(self._load(indices, generator), None if self.regions is None else self.regions[indices], kept)
 
-    def held_out(self) -> Iterator[tuple[Tensor, Tensor]]:
+    def prepare(self, sample: PairSample, generator: torch.Generator) -> PairBatch:
+        """On the sample's device."""
+        crops = sample.changed.cropped(self.size)
+        weights = crops.new_ones(len(crops))
+        if self.data.paired:
+            return PairBatch(crops[:, 0], crops[:, 1], weights)
+        photos = channels_first(crops[:, 0]).contiguous()
+        if sample.regions is not None:
+            photos = with_regions(photos, crop(sample.regions.float(), sample.changed.windows))
+        rng = RandomParams(photos, generator)
+        source, target = with_edge_cases(*self.task.synthesise(photos, rng), rng)
+        regions = None if sample.regions is None else channels_last(photos[:, 3:])
+        if sample.unchanged is not None and (unchanged := self.task.unchanged):
+            photos = channels_first(sample.unchanged.cropped(self.size)[:, 0]).contiguous()
+            photos = unchanged.synthesise(photos, RandomParams(photos, generator))
+            source, target = torch.cat([source, photos]), torch.cat([target, photos])
+            weights = F.pad(weights, (0, len(photos)), value=unchanged.loss_weight)
+        return PairBatch(channels_last(source), channels_last(target), weights, regions)
+
+    def held_out(self, batch_size: int) -> Iterator[tuple[Tensor, Tensor]]:
         """The same at every call."""
-        validation, chunk = self.data.validation, min(CHUNK, 2 * self.batch_size)
-        draws = min(VALIDATION_DRAWS, 32 * self.batch_size)  # small batches mean a slow network
+        validation, chunk = self.data.validation, 2 * batch_size
+        draws = min(VALIDATION_DRAWS, 32 * batch_size)  # small batches mean a slow network
         if self.data.paired:
             for indices in validation[:: 1 + (len(validation) - 1) // draws].split(chunk):
                 source, target = self.data.whole(indices, self.size).to(self.device).unbind(1)
                 yield source, target
         else:
-            generator = torch.Generator().manual_seed(0)
-            for _ in range(0, min(draws, 4 * len(validation)), chunk):
-                yield self.draw(validation, chunk, generator)
+            generator, draws = torch.Generator().manual_seed(0), min(draws, 4 * len(validation))
+            for _ in range(0, draws, chunk):
+                sample = to_device(self.sample(min(chunk, draws), generator, validation), self.device)
+                yield self.prepare(sample, generator)[:2]
+
+    def _load(self, indices: Tensor, generator: torch.Generator) -> Sample:
+        return Sample(self.data.pictures[indices], random_windows(len(indices), generator))
+
+    def _choose(
+        self, among: Tensor, count: int, weigh: Callable[[Tensor], Tensor], weights: Tensor, generator: torch.Generator
+    ) -> Tensor:
+        """Sampling-importance resampling, so that training starts before every photo has been decoded."""
+        candidates = among[torch.randint(len(among), (max(CHUNK, CANDIDATES * count),), generator=generator)]
+        unknown = candidates[weights[candidates].isnan()].unique()
+        for indices in unknown.split(CHUNK) if len(unknown) else ():
+            photos = channels_first(self.data.whole(indices, min(self.size, WEIGHING_SIZE))[:, 0]).contiguous()
+            if self.regions is not None:
+                maps = F.interpolate(self.regions[indices].float(), photos.shape[2:], mode="bilinear")
+                photos = torch.cat([photos, maps], 1)
+            weights[indices] = weigh(photos).half()
+        return candidates[torch.multinomial(weights[candidates].float(), count, replacement=True, generator=generator)]

@@ -1,4 +1,4 @@
-"""All that a run has learned so far, and the checkpoint that holds it."""
+"""The state of a run, and the checkpoint that holds it."""
 
 import copy
 from dataclasses import asdict, dataclass, field
@@ -15,7 +15,10 @@ from ..schemes.base import Scheme
 from . import distributed
 from .optim import OptimConfig, Optimizer
 
-AVERAGE_DECAY = 0.998
+EMA_DECAY = 0.998
+EMA_WARM_UP = 9  # the decay is step / (step + this) until that reaches EMA_DECAY
+
+Checkpoint = tuple[dict[str, Tensor], dict[str, Any]]
 
 
 @dataclass
@@ -26,51 +29,60 @@ class RunProgress:
     scores: dict[str, float] = field(default_factory=dict)  # at the best step
 
 
+def read_checkpoint(path: Path) -> Checkpoint | None:
+    """From the main process's disk, so that machines need not share one. None if there is no such file."""
+    found = distributed.is_main_process() and path.exists()
+    return distributed.broadcast(load_tensors(path, "checkpoint") if found else None)
+
+
 class State(nn.Module):
+    """`average` is the exponential moving average (EMA) of the network, and `best` is the best EMA so far."""
+
     def __init__(self, network: nn.Module, scheme: Scheme, optim_config: OptimConfig, identity: dict[str, Any]) -> None:
         """`identity` holds every setting that a resumed run must share with this one."""
         super().__init__()
         self.network, self.scheme, self.identity = network, scheme, identity
+        saved = self.state_dict().keys()
+        self._running = [name for name, _ in self.named_buffers() if name in saved]
         self.average = copy.deepcopy(network).eval().requires_grad_(False)
         self.best = copy.deepcopy(self.average)
         self.optimizer = Optimizer([*network.named_parameters(), *scheme.named_parameters("scheme")], optim_config)
-        self.tally = RunProgress()
+        self.progress = RunProgress()
+
+    @property
+    def running_buffers(self) -> list[Tensor]:
+        """The buffers that a forward pass may change, such as batch norm's statistics."""
+        return [self.get_buffer(name) for name in self._running]
 
     def forward(self, batch: Any, generator: torch.Generator) -> Tensor:
         """One step's loss. DistributedDataParallel must see the whole step as one call."""
         return self.scheme.loss(self.network, batch, generator)
 
     @torch.no_grad()
-    def update_average(self) -> None:
-        decay = min(AVERAGE_DECAY, self.tally.step / (self.tally.step + 9))  # forgets the start quickly
-        for averaged, current in zip(self.average.parameters(), self.network.parameters(), strict=True):
-            if current.requires_grad:
-                averaged.lerp_(current, 1 - decay)
+    def update_ema(self) -> None:
+        decay = min(EMA_DECAY, self.progress.step / (self.progress.step + EMA_WARM_UP))
+        pairs = zip(self.average.parameters(), self.network.parameters(), strict=True)
+        averaged, current = zip(*(pair for pair in pairs if pair[1].requires_grad), strict=True)
+        torch._foreach_lerp_(averaged, current, 1 - decay)
         for averaged_buffer, buffer in zip(self.average.buffers(), self.network.buffers(), strict=True):
             averaged_buffer.copy_(buffer)
 
     def save(self, path: Path) -> None:
         tensors = self.state_dict() | self.optimizer.tensors()
-        save_tensors(path, "checkpoint", tensors, {"identity": self.identity, "tally": asdict(self.tally)})
+        save_tensors(path, "checkpoint", tensors, {"identity": self.identity, "tally": asdict(self.progress)})
 
-    def restore(self, path: Path) -> bool:
-        """From the leader's checkpoint, so that machines need not share a disk. False if there is none."""
-        found = distributed.broadcast(
-            load_tensors(path, "checkpoint") if distributed.is_main_process() and path.exists() else None
-        )
-        if found is None:
-            return False
-        tensors, description = found
+    def restore(self, checkpoint: Checkpoint, path: Path) -> None:
+        tensors, description = checkpoint
         for name, value in self.identity.items():
             if (before := description["identity"].get(name, value)) != value:
                 raise InputError(
                     f"{path} belongs to a run whose {name} was {before}, not {value}. "
                     "Repeat that run's command to resume it, or choose another --out."
                 )
-        self.load_state_dict({name: tensors[name] for name in self.state_dict()})
+        # A scheme's buffer that an earlier release lacked keeps its initial value.
+        self.load_state_dict({name: tensors.get(name, own) for name, own in self.state_dict().items()})
         self.optimizer.restore(tensors)
         tally = description["tally"]
         if "best_psnr" in tally:  # as release 0.2 wrote it
             tally["scores"] = {"validation_psnr": tally.pop("best_psnr"), "untouched_psnr": tally.pop("untouched_psnr")}
-        self.tally = RunProgress(**tally)
-        return True
+        self.progress = RunProgress(**tally)

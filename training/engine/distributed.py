@@ -1,4 +1,4 @@
-"""The processes that torchrun starts for one run. Started without it, a run is a team of one."""
+"""The processes that torchrun starts for one run. Without torchrun there is one."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,13 +21,13 @@ def rank() -> int:
 
 
 def is_main_process() -> bool:
-    """Only the leader reviews, reports and writes files."""
+    """Only the main process validates, reports and writes files."""
     return rank() == 0
 
 
 @contextmanager
-def joined() -> Iterator[torch.device]:
-    """This process's device."""
+def init_distributed() -> Iterator[torch.device]:
+    """Joins the process group, if there is one, and gives this process's device."""
     device, launched = torch.device("cpu"), dist.is_available() and dist.is_torchelastic_launched()
     if torch.cuda.is_available():
         device = torch.device("cuda", dist.get_node_local_rank() if launched else 0)
@@ -43,12 +43,12 @@ def joined() -> Iterator[torch.device]:
 
 
 def wrap_ddp(module: nn.Module) -> nn.Module:
-    """The module, with its gradients averaged over the team. Each process keeps its own buffers."""
+    """The module, with its gradients averaged over the processes. Each process keeps its own buffers."""
     return DistributedDataParallel(module, broadcast_buffers=False) if size() > 1 else module
 
 
-def largest(*values: float) -> list[float]:
-    """Of each value over the team, so that all take the same decisions."""
+def all_reduce_max(*values: float) -> list[float]:
+    """The maximum of each value over the processes, so that all take the same decisions."""
     found = torch.tensor(values, dtype=torch.float64)
     if size() > 1:
         dist.all_reduce(found, dist.ReduceOp.MAX)

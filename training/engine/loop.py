@@ -1,5 +1,7 @@
-"""The one training loop. A scheme says what a step's loss is; everything else happens here."""
+"""The training loop. A scheme defines a step's batch and loss; everything else happens here."""
 
+import ctypes
+import platform
 import signal
 import threading
 import time
@@ -9,25 +11,26 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from tqdm import tqdm
 
 from mct_nodes import InputError
 
 from . import distributed
 from .checkpoint import RunProgress, State
+from .loader import Steps, load_samples, seeded
 from .optim import OptimConfig
-from .prefetch import drawn_ahead
 
 # Not .safetensors: ComfyUI would list it as a model when the run's folder lies in models/mct.
 CHECKPOINT = "checkpoint.mct"
 CHECKPOINT_SECONDS = 30
-CHECKPOINT_COST = 0.02  # the most of a run's time that may go into writing them
-REVIEWS = 10
+CHECKPOINT_COST = 0.02  # the largest share of a run's time that may go into writing them
+VALIDATIONS = 10
 MAX_BAD_STEPS = 10
-HEAD_START_STEPS, HEAD_START_SHARE = 200, 0.05
+WARM_UP_STEPS, WARM_UP_SHARE = 200, 0.05  # of the discriminators; whichever ends first
+SAMPLE_STREAM, STEP_STREAM = range(2)
+MALLOPT_MEGABYTES = {-1: 512, -2: 64, -3: 32}  # M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD
 
 
 @dataclass(frozen=True)
@@ -37,87 +40,97 @@ class RunConfig:
     optim_config: OptimConfig
     seed: int
     precision: torch.dtype
-    critics_first: bool  # new critics catch up before they get to change a trained network
-    drawing_share: float  # of the processor's threads, for making batches
+    warm_up_discriminators: bool  # new ones train alone at first, so that they do not spoil a trained network
+    workers: int
 
-    def progress(self, tally: RunProgress) -> float:
-        return min(1, tally.step / self.steps if self.steps else tally.seconds / (60 * (self.minutes or 0)))
+    def fraction_done(self, progress: RunProgress) -> float:
+        return min(1, progress.step / self.steps if self.steps else progress.seconds / (60 * (self.minutes or 0)))
 
-    def network_waits(self, tally: RunProgress) -> bool:
-        return self.critics_first and tally.step < HEAD_START_STEPS and self.progress(tally) < HEAD_START_SHARE
-
-    def generator(self, step: int) -> torch.Generator:
-        seeds = np.random.SeedSequence([self.seed, step, distributed.rank()])
-        return torch.Generator().manual_seed(int(seeds.generate_state(1)[0]))
+    def network_is_frozen(self, progress: RunProgress) -> bool:
+        early = progress.step < WARM_UP_STEPS and self.fraction_done(progress) < WARM_UP_SHARE
+        return self.warm_up_discriminators and early
 
 
-def train(state: State, schedule: RunConfig, folder: Path) -> bool:
+def train(state: State, config: RunConfig, folder: Path) -> bool:
     """Trains until the budget is spent, keeping a checkpoint and contact sheets in `folder`. False if interrupted."""
-    tally, bad_steps, stopping = state.tally, 0, 0.0
-    device = state.scheme.context.device
-    scaler = torch.GradScaler(device.type, init_scale=1024, enabled=schedule.precision == torch.float16)
-    step_loss = distributed.wrap_ddp(state)
-    progress, save_at = schedule.progress(tally), tally.seconds + CHECKPOINT_SECONDS
-    started = time.monotonic() - tally.seconds
-    shape = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
-    bar = tqdm(total=1, initial=progress, bar_format=shape, disable=None if distributed.is_main_process() else True)
-    if (
-        progress == 1 and distributed.is_main_process()
-    ):  # resumed with a budget that is already spent, perhaps before any review
-        _keep_if_best(state, folder)
+    progress, device, is_main = state.progress, state.scheme.context.device, distributed.is_main_process()
+    done, save_at = config.fraction_done(progress), progress.seconds + CHECKPOINT_SECONDS
+    if done == 1:  # resumed with a budget that is already spent, perhaps before any validation
+        if is_main:
+            _validate(state, folder)
+        return True
 
-    def draw(step: int) -> tuple[Any, torch.Generator]:
-        generator = schedule.generator(step)
-        return state.scheme.draw(state.network, generator), generator
-
-    with bar, _stop_requests() as stop, drawn_ahead(draw, tally.step, schedule.drawing_share) as batches:
-        while progress < 1 and not stopping:
-            with torch.autocast(device.type, schedule.precision, enabled=schedule.precision != torch.float32):
-                loss = step_loss(*next(batches))
-            bad_steps = 0 if _learn(state, loss, schedule, scaler) else bad_steps + 1
+    _keep_freed_memory()
+    scaler = torch.GradScaler(device.type, init_scale=1024, enabled=config.precision == torch.float16)
+    wrapped, seed = distributed.wrap_ddp(state), (config.seed, distributed.rank())
+    samples = load_samples(Steps(state.scheme.sampler, (*seed, SAMPLE_STREAM)), progress.step, config.workers, device)
+    layout = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
+    bar = tqdm(total=1, initial=done, bar_format=layout, disable=None if is_main else True)
+    bad_steps, started = 0, None
+    with bar, _stop_requests() as stop:
+        for sample in samples:
+            loss, learned = _step(state, wrapped, sample, seeded(*seed, STEP_STREAM, progress.step), config, scaler)
+            bad_steps = 0 if learned else bad_steps + 1
             if bad_steps == MAX_BAD_STEPS:
                 raise InputError(
-                    f"The loss has been NaN or infinite since step {tally.step + 1 - bad_steps}. "
+                    f"The loss has been NaN or infinite since step {progress.step + 1 - bad_steps}. "
                     "Run the command again with a lower --learning-rate: it resumes from the last good checkpoint."
                 )
-            tally.step += 1
-            tally.seconds, stopping = distributed.largest(time.monotonic() - started, stop.is_set())
-            before, progress = progress, schedule.progress(tally)
-            if not distributed.is_main_process():
-                continue
-            bar.set_postfix_str(f"step {tally.step}, loss {loss.item():.4f}", refresh=False)
-            bar.update(progress - before)
-            reviewing = int(progress * REVIEWS) > int(before * REVIEWS)
-            if reviewing:
-                _keep_if_best(state, folder)
-            if not bad_steps and (reviewing or stopping or tally.seconds > save_at):
-                began = time.monotonic()
-                state.save(folder / CHECKPOINT)
-                save_at = tally.seconds + max(CHECKPOINT_SECONDS, (time.monotonic() - began) / CHECKPOINT_COST)
-    return progress == 1
+            progress.step += 1
+            started = started or time.monotonic() - progress.seconds  # the first step also starts workers and kernels
+            progress.seconds, stopping = distributed.all_reduce_max(time.monotonic() - started, stop.is_set())
+            before, done = done, config.fraction_done(progress)
+            if is_main:
+                bar.set_postfix_str(f"step {progress.step}, loss {loss.item():.4f}", refresh=False)
+                bar.update(done - before)
+                if validating := int(done * VALIDATIONS) > int(before * VALIDATIONS):
+                    _validate(state, folder)
+                if stopping or (learned and (validating or progress.seconds > save_at)):
+                    began = time.monotonic()
+                    state.save(folder / CHECKPOINT)
+                    save_at = progress.seconds + max(CHECKPOINT_SECONDS, (time.monotonic() - began) / CHECKPOINT_COST)
+            if done == 1 or stopping:
+                break
+    return done == 1
 
 
-def _learn(state: State, loss: Tensor, schedule: RunConfig, scaler: torch.GradScaler) -> bool:
-    """False, with the weights left alone, if the gradient is not finite."""
+def _step(
+    state: State,
+    wrapped: nn.Module,
+    sample: Any,
+    generator: torch.Generator,
+    config: RunConfig,
+    scaler: torch.GradScaler,
+) -> tuple[Tensor, bool]:
+    """The loss, and whether it was learned from. A step whose gradient is not finite changes no weight or buffer."""
+    with torch.no_grad():
+        batch = state.scheme.prepare(state.network, sample, generator)
+    buffers = [(buffer, buffer.clone()) for buffer in state.running_buffers]
+    with torch.autocast(state.scheme.context.device.type, config.precision, enabled=config.precision != torch.float32):
+        loss = wrapped(batch, generator)
     state.optimizer.zero_grad()
     torch.autograd.backward(scaler.scale(loss))
     scaler.unscale_(state.optimizer)  # type: ignore[arg-type]
     scaler.update()
-    if schedule.network_waits(state.tally):
+    if config.network_is_frozen(state.progress):
         state.network.zero_grad()
-    if not state.optimizer.step(schedule.optim_config.rate(schedule.progress(state.tally))):
-        return False
-    state.update_average()
-    return True
+    if learned := state.optimizer.step(config.optim_config.rate(config.fraction_done(state.progress))):
+        state.update_ema()
+    else:
+        for buffer, before in buffers:
+            buffer.copy_(before)
+    return loss, learned
 
 
 @torch.no_grad()
-def _keep_if_best(state: State, folder: Path) -> None:
-    tally = state.tally
-    scores = state.scheme.scores(state.average, folder / f"step-{tally.step:07d}.jpg")
-    tqdm.write(f"Step {tally.step}, held-out pictures: " + ", ".join(f"{name} {scores[name]:.2f}" for name in scores))
-    if scores.get("validation_psnr", 0) >= tally.scores.get("validation_psnr", 0):
-        tally.scores, tally.best_step = scores, tally.step
+def _validate(state: State, folder: Path) -> None:
+    """Scores the EMA weights on the held-out pictures, and keeps them if they are the best so far."""
+    progress = state.progress
+    scores = state.scheme.scores(state.average, folder / f"step-{progress.step:07d}.jpg")
+    listed = ", ".join(f"{name} {score:.2f}" for name, score in scores.items())
+    tqdm.write(f"Step {progress.step}, held-out pictures: {listed}")
+    if scores.get("validation_psnr", 0) >= progress.scores.get("validation_psnr", 0):
+        progress.scores, progress.best_step = scores, progress.step
         state.best.load_state_dict(state.average.state_dict())
 
 
@@ -131,3 +144,10 @@ def _stop_requests() -> Iterator[threading.Event]:
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
+
+
+def _keep_freed_memory() -> None:
+    """glibc would return each step's tensors to the system, and spend a fifth of the time getting them back."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, megabytes in MALLOPT_MEGABYTES.items():
+            ctypes.CDLL(None).mallopt(option, megabytes << 20)

@@ -7,42 +7,43 @@ from mct_nodes import Curves
 from mct_nodes.backbones.layers.mobilenet import MobileNet
 from mct_nodes.utils.tensors import channels_first
 
-# Below this error a picture's loss is quadratic. With L1 the network bets on "no change" whenever it is unsure.
-SOFTNESS = 0.03
+BLACK, WHITE = 0.004, 0.996  # within one 8-bit level
+SMOOTH_STEP, SMOOTH_BEND = 0.015, 0.025  # steps between pixels at which a smooth area's weight has fallen to 1 / e
 GRAM_LAYERS = (1, 3, 7)
 
 
-def error(result: Tensor, target: Tensor) -> Tensor:
-    """The slice clamps, so passing a target that is itself black or white costs nothing."""
-    excused = ((result < 0) & (target < 0.004)) | ((result > 1) & (target > 0.996))
+def clipped_residual(result: Tensor, target: Tensor) -> Tensor:
+    """result - target, but 0 where the slice's clamp would bring the result to a black or white target."""
+    excused = ((result < 0) & (target < BLACK)) | ((result > 1) & (target > WHITE))
     return (result - target) * ~excused
 
 
-def distance(error: Tensor, softness: float = SOFTNESS) -> Tensor:
-    return (error.square().mean((1, 2, 3)) + softness**2).sqrt().mean()
+def charbonnier(residual: Tensor, softness: float, weights: Tensor | float = 1.0) -> Tensor:
+    """sqrt(MSE + softness²) of each picture, weighted and averaged."""
+    return ((residual.square().mean((1, 2, 3)) + softness**2).sqrt() * weights).mean()
 
 
-def halos(source: Tensor, error: Tensor) -> Tensor:
-    """How much the error varies where the picture is smooth: a glow that the eye sees and a mean hardly counts."""
-    total = error.new_zeros(())
+def edge_aware_variation(source: Tensor, residual: Tensor) -> Tensor:
+    """The residual's total variation where the source is smooth. A halo has much of it and little mean error."""
+    total = residual.new_zeros(())
     for axis in (1, 2):
-        smooth = (-source.diff(dim=axis).abs().mean(3, keepdim=True) / 0.015).exp()
-        total = total + (error.diff(dim=axis).abs() * smooth).mean()
+        smooth = (-source.diff(dim=axis).abs().mean(3, keepdim=True) / SMOOTH_STEP).exp()
+        total = total + (residual.diff(dim=axis).abs() * smooth).mean()
     return total
 
 
-def glows(source: Tensor, result: Tensor) -> Tensor:
-    """How much the change curves where the picture is smooth. A sunset is a gentle slope, and a halo is not."""
+def edge_aware_curvature(source: Tensor, result: Tensor) -> Tensor:
+    """The second-order variation of the change where the source is smooth. It spares a gradient, but not a halo."""
     total = source.new_zeros(())
     for axis in (1, 2):
         steps, inner = source.diff(dim=axis).abs().mean(3, keepdim=True), source.shape[axis] - 2
-        smooth = (-(steps.narrow(axis, 0, inner) + steps.narrow(axis, 1, inner)) / 0.025).exp()
+        smooth = (-(steps.narrow(axis, 0, inner) + steps.narrow(axis, 1, inner)) / SMOOTH_BEND).exp()
         total = total + ((result - source).diff(n=2, dim=axis).abs() * smooth).mean()
     return total
 
 
 def roughness(curves: Curves, bend_penalty: float, patch_penalty: float) -> Tensor:
-    # What each cell does to greys stands for all nine of its curves.
+    """Of each cell's response to greys: its second differences along the curve, and its differences between cells."""
     greys = curves.knots.mT.sum(3).clamp(-0.2, 1.2)
     bends = greys.diff(n=2).abs().mean()
     patches = greys.diff(dim=1).abs().mean() + greys.diff(dim=2).abs().mean()

@@ -1,7 +1,8 @@
 """What the training loop asks of a scheme, and what a scheme is built from."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,19 +26,25 @@ class SchemeContext:
 
 
 class Scheme(nn.Module):
-    """Says what a step's loss is. Its own parameters, such as a critic's, are trained and resumed as well."""
+    """Defines a step in three parts: `sampler`, `prepare` and `loss`.
+
+    Each takes all its random numbers from the CPU generator that it is given, so that a run resumes exactly. The
+    scheme's own parameters, such as a discriminator's, are trained and saved with the network's.
+    """
+
+    # Runs in a DataLoader's worker, so it must pickle. It returns CPU tensors, which may be nested in tuples.
+    sampler: Callable[[torch.Generator], Any]
 
     def __init__(self, context: SchemeContext) -> None:
         super().__init__()
         self.context = context
+        self.sampler = partial(context.data.sample, context.batch_size)
 
-    def draw(self, network: Any, generator: torch.Generator) -> Any:
-        """A step's batch. It is made on another thread during the step before, so nothing learned may have a say."""
-        context = self.context
-        return context.data.draw(context.batch_size, context.size, generator).to(context.device)
+    def prepare(self, network: Any, sample: Any, generator: torch.Generator) -> Any:
+        """Crops and synthesises a batch from the sampler's result, on the training device and without gradients."""
+        return sample.cropped(self.context.size)[:, 0]
 
     def loss(self, network: Any, batch: Any, generator: torch.Generator) -> Tensor:
-        """All chance, here and in `draw`, comes from `generator`, which is what makes resuming exact."""
         raise NotImplementedError
 
     def examples(self, network: Any) -> Iterator[tuple[Tensor, ...]]:
@@ -47,3 +54,8 @@ class Scheme(nn.Module):
     def scores(self, network: Any, sheet: Path) -> dict[str, float]:
         """Also draws the contact sheet. Without a `validation_psnr` among them, the last weights are kept."""
         return review(self.examples(network), sheet)
+
+
+def sample_each(samplers: tuple[Callable[[torch.Generator], Any], ...], generator: torch.Generator) -> list[Any]:
+    """With `functools.partial`, joins several samplers into one."""
+    return [sampler(generator) for sampler in samplers]

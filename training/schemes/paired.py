@@ -1,6 +1,7 @@
-"""The paired schemes: the paper's plain L1, and ours, which also pays for halos, bands and blotches."""
+"""The paired schemes: the paper's plain L1 loss, and lite's, which also penalises halos, bands and blotches."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,48 +12,51 @@ from mct_nodes.backbones import Backbone
 from mct_nodes.backbones.paper.base import Outputs
 from mct_nodes.utils.tensors import subsample
 
-from ..data.pairs import Pairs, TaskConfig
-from ..losses import pixel as losses
+from ..data.pairs import PairBatch, Pairs, PairSample
+from ..losses import pixel
+from ..synthesis.task import TaskConfig
 from .base import Scheme, SchemeContext
 from .forward import reduced, render
 
-LOSS_SIDE = 32  # our loss is taken on this many pixels a side: curves have far fewer unknowns than a picture
 HALO_PENALTY = 1.0
 
 
 class PairedL1(Scheme):
     def __init__(self, task: TaskConfig, context: SchemeContext) -> None:
         super().__init__(context)
-        self.pairs = Pairs(task, context)
+        self.task, self.pairs = task, Pairs(task, context.data, context.size, context.device, context.folder)
+        self.sampler = partial(self.pairs.sample, context.batch_size)
 
-    def draw(self, network: Backbone, generator: torch.Generator) -> Any:
-        return self.pairs.draw(self.context.data.training, self.context.batch_size, generator)
+    def prepare(self, network: Backbone, sample: PairSample, generator: torch.Generator) -> Any:
+        return self.pairs.prepare(sample, generator)
 
     def loss(self, network: Backbone, batch: Any, generator: torch.Generator) -> Tensor:
-        source, target = batch
-        return F.l1_loss(render(network, source, self.context.shift, generator).main, target)
+        return F.l1_loss(render(network, batch.source, self.context.shift, generator).main, batch.target)
 
     def examples(self, network: Backbone) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        for source, target in self.pairs.held_out():
+        for source, target in self.pairs.held_out(self.context.batch_size):
             yield source, render(network, source).main.clamp(0, 1), target
 
 
 class Paired(PairedL1):
-    def draw(self, network: Backbone, generator: torch.Generator) -> Any:
-        source, target = super().draw(network, generator)
-        side = min(LOSS_SIDE, self.context.size)
-        return (
-            network.extract_features(reduced(source, network.size)),
-            subsample(source, side, side),
-            subsample(target, side, side),
-        )
+    """Its loss is taken on a subsample of the pixels, since curves have far fewer unknowns than a picture."""
+
+    def prepare(self, network: Backbone, sample: PairSample, generator: torch.Generator) -> Any:
+        source, target, weights, regions = super().prepare(network, sample, generator)
+        side = min(self.task.loss_side, self.context.size)
+        features = network.extract_features(reduced(source, network.size))
+        regions = None if regions is None else subsample(regions, side, side)
+        return features, PairBatch(subsample(source, side, side), subsample(target, side, side), weights, regions)
 
     def loss(self, network: Backbone, batch: Any, generator: torch.Generator) -> Tensor:
-        extracted, source, target = batch
-        task, curves = self.pairs.task, network.forward_head(extracted)
+        features, (source, target, weights, regions) = batch
+        task, curves = self.task, network.forward_head(features)
         result = render(network, source, self.context.shift, generator, Outputs(curves, None)).main
-        error = losses.error(result, target)
-        roughness = losses.roughness(curves, task.bend_penalty, task.patch_penalty)
+        residual = pixel.clipped_residual(result, target)
+        loss = pixel.charbonnier(residual, task.softness, weights)
+        loss = loss + HALO_PENALTY * pixel.edge_aware_variation(source, residual)
         if task.glow_penalty:
-            roughness = roughness + task.glow_penalty * losses.glows(source, result)
-        return losses.distance(error) + HALO_PENALTY * losses.halos(source, error) + roughness
+            loss = loss + task.glow_penalty * pixel.edge_aware_curvature(source, result)
+        if task.region_loss and regions is not None:
+            loss = loss + task.region_loss(result, target, regions)
+        return loss + pixel.roughness(curves, task.bend_penalty, task.patch_penalty)

@@ -1,15 +1,24 @@
-"""Small measures and tone operations that the syntheses share."""
+"""Statistics and tone operations that the syntheses share, on photos [pictures, channels, height, width]."""
+
+import functools
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mct_nodes.utils.colour import LUMA
+from mct_nodes.utils import colour as colour_spaces
+
+
+@functools.cache
+def constant(values: tuple[Any, ...], device: torch.device) -> Tensor:
+    """Nested tuples as a float32 tensor, which is copied to the device only once. Do not change it in place."""
+    return torch.tensor(values, dtype=torch.float32, device=device)
 from mct_nodes.utils.tensors import channels_last
 
 
 def luma(photos: Tensor) -> Tensor:
-    return (photos[:, :1] * LUMA[0]).add_(photos[:, 1:2], alpha=LUMA[1]).add_(photos[:, 2:], alpha=LUMA[2])
+    return colour_spaces.luma(photos, dim=1)
 
 
 def average(values: Tensor) -> Tensor:

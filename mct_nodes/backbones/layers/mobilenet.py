@@ -35,7 +35,8 @@ class Bottleneck(nn.Sequential):
 
 
 class MobileNet(nn.Module):
-    FINE, COARSE = 64, 96
+    FINE, COARSE = 64, 96  # channels
+    REPOSITORY = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
 
     def __init__(self) -> None:
         super().__init__()

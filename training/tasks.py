@@ -1,0 +1,22 @@
+"""The table of tasks. A new task is a file in synthesis/ and a row here."""
+
+from functools import partial
+
+from .synthesis import camera, day2dusk, dusk2day, haze, seasons
+from .synthesis.task import TaskConfig
+
+_scenery = partial(
+    TaskConfig, bend_penalty=0.04, patch_penalty=0.04, glow_penalty=2.0, needs_regions=True, free_waves=5
+)
+TASKS = {
+    "dehaze": TaskConfig(haze.sampling_weight, haze.synthesise, bend_penalty=0.03, patch_penalty=0.04),
+    "retouch": TaskConfig(camera.sampling_weight, camera.synthesise, bend_penalty=0.02, patch_penalty=0.1),
+    "day2dusk": _scenery(day2dusk.sampling_weight, day2dusk.synthesise, paints_target=True),
+    "dusk2day": _scenery(dusk2day.sampling_weight, dusk2day.synthesise, gram_weight=0.15, pulls_colour=False),
+    "summer2autumn": _scenery(seasons.greenery, seasons.to_autumn, gram_weight=0.08, paints_target=True),
+    "autumn2summer": _scenery(seasons.any_leaves, seasons.to_summer, gram_weight=0.08),
+}
+TASK_NAMES = (*TASKS, "style")
+# The tasks that go from domain B to domain A, each with the task that goes the other way.
+BACKWARDS = {"dusk2day": "day2dusk", "autumn2summer": "summer2autumn"}
+OPPOSITES = BACKWARDS | {forwards: backwards for backwards, forwards in BACKWARDS.items()}
