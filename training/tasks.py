@@ -2,15 +2,17 @@
 
 from functools import partial
 
-from .synthesis import camera, day2dusk, dusk2day, haze, seasons
+from .synthesis import day2dusk, dusk2day, exposure, haze, retouch, seasons, white_balance
 from .synthesis.task import TaskConfig
 
 _scenery = partial(
     TaskConfig, bend_penalty=0.04, patch_penalty=0.04, glow_penalty=2.0, needs_regions=True, free_waves=5
 )
 TASKS = {
-    "dehaze": TaskConfig(haze.sampling_weight, haze.synthesise, bend_penalty=0.03, patch_penalty=0.04),
-    "retouch": TaskConfig(camera.sampling_weight, camera.synthesise, bend_penalty=0.02, patch_penalty=0.1),
+    "dehaze": haze.TASK,
+    "retouch": retouch.TASK,
+    "exposure": exposure.TASK,
+    "whitebalance": white_balance.TASK,
     "day2dusk": _scenery(day2dusk.sampling_weight, day2dusk.synthesise, paints_target=True),
     "dusk2day": _scenery(dusk2day.sampling_weight, dusk2day.synthesise, gram_weight=0.15, pulls_colour=False),
     "summer2autumn": _scenery(seasons.greenery, seasons.to_autumn, gram_weight=0.08, paints_target=True),

@@ -27,6 +27,7 @@ from .models.pretrained import start_encoder
 from .recipes import LITE, RECIPES, Supervision, check_suits, recipe_for
 from .schemes.base import SchemeContext
 from .schemes.cycle import GeneratorPair
+from .synthesis.white_balance import with_casts
 from .tasks import BACKWARDS, OPPOSITES, TASK_NAMES, TASKS
 
 DEFAULT_MINUTES = 10.0
@@ -53,6 +54,7 @@ def parser() -> argparse.ArgumentParser:
     add("--start-from", metavar="MODEL", help="a task or a weights file to go on from, a base model's too")
     add("--head-only", action="store_true", help="leave the rest of that model as it is")
     add("--unpaired", action="store_true", help="use half the inputs and the other half of the targets, as two sets")
+    add("--casts", type=Path, metavar="FILE", help="for whitebalance: a .npy file of measured colour casts")
     paper = parser.add_argument_group("for the paper's backbones").add_argument
     paper("--form", choices=FORMS, help="base: the plain base model; no-bias: curves without the base output")
     paper("--recipe", choices=RECIPES, help="whose losses and optimizer to use; default: the backbone's")
@@ -102,7 +104,10 @@ def _prepare(
     recipe_name = arguments.recipe or network.training_spec.recipe
     if recipe_name == LITE and network.settings.get("form") == BASE:
         raise InputError("lite's recipe works on curves, which a base model does not make. Leave out --recipe.")
-    recipe = recipe_for(TASKS.get(arguments.task), network.training_spec, supervision, recipe_name)
+    task = TASKS.get(arguments.task)
+    if arguments.casts:
+        task = with_casts(task, arguments.casts)
+    recipe = recipe_for(task, network.training_spec, supervision, recipe_name)
     if recipe.both_ways:
         networks.append(starting_network(arguments, resumed, backwards=True))
         if other := opposite_file(arguments.out, arguments.task):

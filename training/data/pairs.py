@@ -10,7 +10,7 @@ from torch import Tensor
 
 from mct_nodes.utils.tensors import channels_first, channels_last
 
-from ..synthesis.edge_cases import with_edge_cases
+from ..synthesis.edge_cases import with_edge_cases, with_random_sharpness
 from ..synthesis.sampler import RandomParams
 from ..synthesis.task import TaskConfig
 from ..teacher.segmentation import load_regions, with_regions
@@ -57,19 +57,17 @@ class Pairs:
 
     def prepare(self, sample: PairSample, generator: torch.Generator) -> PairBatch:
         """On the sample's device."""
-        crops = sample.changed.cropped(self.size)
-        weights = crops.new_ones(len(crops))
+        weights = torch.ones_like(sample.changed.windows[:, 0])
         if self.data.paired:
-            return PairBatch(crops[:, 0], crops[:, 1], weights)
-        photos = channels_first(crops[:, 0]).contiguous()
+            source, target = sample.changed.cropped(self.size).unbind(1)
+            return PairBatch(source, target, weights)
+        photos, rng = self._photos(sample.changed, generator)
         if sample.regions is not None:
             photos = with_regions(photos, crop(sample.regions.float(), sample.changed.windows))
-        rng = RandomParams(photos, generator)
         source, target = with_edge_cases(*self.task.synthesise(photos, rng), rng)
         regions = None if sample.regions is None else channels_last(photos[:, 3:])
         if sample.unchanged is not None and (unchanged := self.task.unchanged):
-            photos = channels_first(sample.unchanged.cropped(self.size)[:, 0]).contiguous()
-            photos = unchanged.synthesise(photos, RandomParams(photos, generator))
+            photos = unchanged.synthesise(*self._photos(sample.unchanged, generator))
             source, target = torch.cat([source, photos]), torch.cat([target, photos])
             weights = F.pad(weights, (0, len(photos)), value=unchanged.loss_weight)
         return PairBatch(channels_last(source), channels_last(target), weights, regions)
@@ -87,6 +85,11 @@ class Pairs:
             for _ in range(0, draws, chunk):
                 sample = to_device(self.sample(min(chunk, draws), generator, validation), self.device)
                 yield self.prepare(sample, generator)[:2]
+
+    def _photos(self, sample: Sample, generator: torch.Generator) -> tuple[Tensor, RandomParams]:
+        photos = channels_first(sample.cropped(self.size)[:, 0]).contiguous()
+        rng = RandomParams(photos, generator)
+        return with_random_sharpness(photos, rng), rng
 
     def _load(self, indices: Tensor, generator: torch.Generator) -> Sample:
         return Sample(self.data.pictures[indices], random_windows(len(indices), generator))

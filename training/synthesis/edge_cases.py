@@ -1,12 +1,20 @@
 """Pictures that a photo collection lacks: blank frames, bare skies, monochrome and borders."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from .ops import luma
 from .sampler import RandomParams
 
 BLANK_SHARE, MONOCHROME_SHARE, BORDER_SHARE = 0.03, 0.02, 0.05
+SHARPENING = (-0.2, 1.0)  # the amount of an unsharp mask
+
+
+def with_random_sharpness(photos: Tensor, rng: RandomParams) -> Tensor:
+    """A crop of a small photo is softer than the reduced copy of a large one, which the network sees in use."""
+    blurred = F.avg_pool2d(photos, 3, 1, 1, count_include_pad=False)
+    return torch.lerp(photos, blurred, -rng.uniform(*SHARPENING)).clamp_(0, 1)
 
 
 def with_edge_cases(source: Tensor, target: Tensor, rng: RandomParams) -> tuple[Tensor, Tensor]:
@@ -17,7 +25,7 @@ def with_edge_cases(source: Tensor, target: Tensor, rng: RandomParams) -> tuple[
     return pairs[:, :3], pairs[:, 3:]
 
 
-def backdrop(rng: RandomParams) -> Tensor:
+def _backdrop(rng: RandomParams) -> Tensor:
     """A gradient, in some pictures with a sun or faint clouds."""
     tint = rng.colour(-0.3, -0.1, 0.1) * rng.uniform(-0.5, 1.2) + rng.normal(0.15, 3) * rng.chance(0.4)
     middle = rng.uniform(0, 1) * (1 + tint * rng.chance(0.75))
@@ -30,7 +38,7 @@ def backdrop(rng: RandomParams) -> Tensor:
 
 
 def _blank(pairs: Tensor, rng: RandomParams) -> Tensor:
-    return backdrop(rng).repeat(1, 2, 1, 1)
+    return _backdrop(rng).repeat(1, 2, 1, 1)
 
 
 def _monochrome(pairs: Tensor, rng: RandomParams) -> Tensor:

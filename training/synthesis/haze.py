@@ -1,6 +1,7 @@
-"""Haze by the scattering model, over made-up landscapes: a clear foreground, a fading distance and a sky."""
+"""Haze by the atmospheric scattering model, over synthetic landscapes: a clear foreground, a fading distance and a sky."""
 
 import math
+from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
@@ -8,21 +9,40 @@ from torch import Tensor
 
 from mct_nodes.utils.tensors import linear_step
 
-from .ops import average, brighten, colour, enlarged, luma, power, quantile, reduced, texture
-from .sampler import RandomParams
+from . import artwork
+from .ops import average, brighten, enlarged, luma, mean_over, power, quantile, reduced, texture
+from .sampler import RandomParams, Range
+from .task import TaskConfig, Unchanged
 
-UNTOUCHED = 0.04
-# Stretching more than this turns a real photo's noise and JPEG blocks into blotches, so dense fog is only thinned.
-MAX_GAIN = 5.0
+
+@dataclass(frozen=True)
+class Ranges:
+    # Shares of the pictures.
+    glare: float = 0.25  # white, and over near and far alike, as through a window. The rest is haze in the air.
+    painted_sky: float = 0.45
+    foreground: float = 0.45
+    drifting: float = 0.5  # fog or smoke, which need not thicken with height in the picture
+    underexposed: float = 0.55  # because the camera metered on bright haze
+    smog: float = 0.15
+
+    density: Range = (0.2, 2.25)  # the optical thickness at the greatest depth
+    near_share: Range = (-0.6, 0.8)  # of that thickness, on the nearest things; none below 0
+    glare_near_share: Range = (0.3, 0.7)
+    horizon: Range = (0.08, 0.5)  # from the top
+    gamma: Range = (0.6, 1.7)  # under which light is mixed; 1 at least
+    underexposure: Range = (0.0, 0.45)
+    max_gain: float = 5.0  # more contrast turns noise and JPEG blocks into blotches, so dense fog is only thinned
+    darkest_ground: float = 0.3  # the mean luma to which a darker target is lifted under dense haze
+
+
+RANGES = Ranges()
 
 
 def sampling_weight(photos: Tensor) -> Tensor:
     """High for clear, detailed, daylit photos. One with haze of its own would teach the network to leave haze in."""
     small = reduced(photos, 32)
     ground = 1 - _natural_sky(photos)
-    darkest = _dark_channel(photos, 32)
-    cool = linear_step(small[:, 2:] - small[:, :1], -0.08, 0)
-    veiled = average(ground * cool * linear_step(darkest, 0.12, 0.3)) / (average(ground) + 0.05)
+    veiled = _veiled_share(photos)
     detail = linear_step(average(texture(photos, 32) * ground) / (average(ground) + 0.05), 0.015, 0.1)
     daylit = linear_step(average(luma(small)), 0.12, 0.36)
     outdoors = 1 + 3 * linear_step(average(1 - ground), 0.03, 0.2) * linear_step(average(ground), 0.25, 0.45)
@@ -30,60 +50,65 @@ def sampling_weight(photos: Tensor) -> Tensor:
 
 
 def synthesise(photos: Tensor, rng: RandomParams) -> tuple[Tensor, Tensor]:
-    # Glare, as through a window: white, and over near and far alike. All else is haze in the air.
-    glare = rng.chance(0.25)
+    glare = rng.chance(RANGES.glare)
     air = 1 - glare
-    even = torch.lerp(rng.uniform(-0.6, 0.8).relu(), rng.uniform(0.3, 0.7), glare)  # the share on the nearest things
-    airlight = torch.lerp(_airlight(rng, even), rng.uniform(0.78, 1), glare)
+    near_share = torch.lerp(rng.uniform(*RANGES.near_share).relu(), rng.uniform(*RANGES.glare_near_share), glare)
+    airlight = torch.lerp(_airlight(rng, near_share), rng.uniform(0.78, 1), glare)
 
     black = quantile(photos.amin(1, keepdim=True), 0.005).clamp(max=0.2) * (1 - 0.6 * glare)
     clear = (photos - black).div_(1 - black).clamp_(0, 1)
     clear = brighten(clear, (0.45 / average(luma(clear)).clamp(0.2, 0.45)) ** (rng.uniform(0, 0.9) * air))
 
-    horizon = rng.uniform(0.08, 0.5) + rng.skyline()
-    has_sky = rng.chance(0.45) * (even < 0.45)
+    horizon = rng.uniform(*RANGES.horizon) + rng.skyline()
+    has_sky = rng.chance(RANGES.painted_sky) * (near_share < 0.45)
     painted_sky = linear_step((horizon - rng.y) * rng.height, -0.5, 0.5) * has_sky * air
     natural_sky = enlarged(_natural_sky(clear), clear)
     depth = _depth(clear, rng, horizon.mean(3, keepdim=True) * has_sky)
-    # Fog and smoke lie where they like, and need not thicken with height in the picture.
     drifting = (0.6 + 0.3 * rng.noise(3, 3) + rng.uniform(0, 0.15) * rng.noise(6, 6)).clamp(0, 1.2)
-    depth = torch.lerp(depth, drifting, torch.maximum(glare, rng.chance(0.5) * (even > 0.15) * (1 - has_sky)))
-    depth = torch.lerp(depth, average(depth) * rng.uniform(0, 1), natural_sky * linear_step(even, 0.1, 0.35))
+    depth = torch.lerp(
+        depth, drifting, torch.maximum(glare, rng.chance(RANGES.drifting) * (near_share > 0.15) * (1 - has_sky))
+    )
+    depth = torch.lerp(depth, average(depth) * rng.uniform(0, 1), natural_sky * linear_step(near_share, 0.1, 0.35))
 
-    near = _foreground(rng) * rng.chance(0.45) * (even < 0.3)
+    near = _foreground(rng) * rng.chance(RANGES.foreground) * (near_share < 0.3)
     scene = torch.lerp(clear, clear.roll(1, 0), near)
     depth = torch.lerp(depth, depth * rng.uniform(0, 0.2), near)
-    density = (0.15 + 2.1 * rng.uniform(0, 1) ** 1.3) * (1 - 0.3 * even) * (1 - 0.35 * glare)
-    hazy, wanted = _scatter(scene, airlight, (even + (1 - even) * depth) * density, rng, even, air)
+    thinnest, thickest = RANGES.density
+    density = (
+        (thinnest + (thickest - thinnest) * rng.uniform(0, 1) ** 1.3) * (1 - 0.3 * near_share) * (1 - 0.35 * glare)
+    )
+    hazy, wanted = _scatter(scene, airlight, (near_share + (1 - near_share) * depth) * density, rng, near_share, air)
 
     hazy = torch.lerp(hazy, _sky(rng, airlight, horizon), painted_sky * (1 - near))
-    kept_sky = torch.maximum(painted_sky, natural_sky * linear_step(even, 0.6, 0.3) * air)
-    wanted = torch.lerp(wanted, hazy, kept_sky * (1 - near))
-    # A camera that meters on bright haze underexposes what lies behind it.
-    hazy = hazy * (1 - rng.uniform(0, 0.45) * rng.chance(0.55) * air * (even > 0.4) * linear_step(density, 0.3, 0.7))
-    untouched = rng.chance(UNTOUCHED)
-    return torch.lerp(hazy, photos, untouched), torch.lerp(wanted, photos, untouched)
+    kept_sky = torch.maximum(painted_sky, natural_sky * linear_step(near_share, 0.6, 0.3) * air)
+    ground = mean_over(luma(wanted), 1 - kept_sky * (1 - near), RANGES.darkest_ground).clamp(min=0.1)
+    lift = (RANGES.darkest_ground / ground).clamp(min=1) ** (1.3 * linear_step(density, 0.4, 1.2))
+    wanted = torch.lerp(brighten(wanted, lift), hazy, kept_sky * (1 - near))
+    metered = rng.chance(RANGES.underexposed) * air * (near_share > 0.4) * linear_step(density, 0.3, 0.7)
+    return hazy * (1 - rng.uniform(*RANGES.underexposure) * metered), wanted
 
 
 def _scatter(
-    scene: Tensor, airlight: Tensor, thickness: Tensor, rng: RandomParams, even: Tensor, air: Tensor
+    scene: Tensor, airlight: Tensor, thickness: Tensor, rng: RandomParams, near_share: Tensor, air: Tensor
 ) -> tuple[Tensor, Tensor]:
     """The scene behind haze of that optical thickness, and as much of it as can safely be brought back."""
     # Clear air scatters blue most; fog scatters all colours alike.
-    by_colour = thickness * (1 + colour(-0.25, 0, 0.3) * rng.uniform(-0.8, 1).relu() * linear_step(even, 0.4, 0) * air)
+    by_colour = thickness * (
+        1 + rng.colour(-0.25, 0, 0.3) * rng.uniform(-0.8, 1).relu() * linear_step(near_share, 0.4, 0) * air
+    )
     # Light adds up linearly, but a camera's tone curve undoes much of the gamma.
-    gamma = (rng.uniform(0.6, 1.7) * air).clamp(min=1)
+    gamma = (rng.uniform(*RANGES.gamma) * air).clamp(min=1)
     light, veil = power(scene, gamma), power(airlight, gamma)
-    remaining = F.softplus(by_colour - math.log(MAX_GAIN), beta=8)
+    remaining = F.softplus(by_colour - math.log(RANGES.max_gain), beta=8)
     hazy, wanted = (power(torch.lerp(veil, light, (-each / gamma).exp()), 1 / gamma) for each in (by_colour, remaining))
-    # Real haze does not follow this model, and the network removes less of it than of ours. So ask for a little more.
-    wanted = _without_own_veil(wanted, 0.2 + 0.8 * air)
+    # The network removes less of real haze than of this model's, so the target goes a little further.
+    wanted = _without_own_veil(wanted, (0.2 + 0.8 * air) * linear_step(average(thickness), 0.05, 0.3))
     # Taking a veil away takes light away. Where it covered everything, the mid-tones get some back.
-    relit = linear_step(thickness, 0.2, 0.9) * linear_step(even, 0.1, 0.4) * (0.3 + 0.7 * air)
-    wanted = torch.lerp(wanted, torch.ones(()), (wanted * wanted).mul_(relit))
+    relit = linear_step(thickness, 0.2, 0.9) * linear_step(near_share, 0.1, 0.4) * (0.3 + 0.7 * air)
+    wanted = wanted + (1 - wanted) * wanted.square() * relit
     # Colour seen through thick haze is a guess, and a wrong one is garish. Distant things come back muted and light.
-    doubt = linear_step(thickness, 0.3, 1.8) * linear_step(even, 0.8, 0.1) * air
-    return hazy, brighten(torch.lerp(wanted, luma(wanted), 0.4 * doubt), 1 + 0.15 * doubt)
+    muting = linear_step(thickness, 0.3, 1.8) * linear_step(near_share, 0.8, 0.1) * air
+    return hazy, brighten(torch.lerp(wanted, luma(wanted), 0.4 * muting), 1 + 0.15 * muting)
 
 
 def _without_own_veil(photos: Tensor, amount: Tensor) -> Tensor:
@@ -99,13 +124,13 @@ def _dark_channel(photos: Tensor, cells: int) -> Tensor:
     return -F.max_pool2d(F.adaptive_max_pool2d(-photos.amin(1, keepdim=True), cells), 3, 1, 1)
 
 
-def _airlight(rng: RandomParams, even: Tensor) -> Tensor:
-    blue = (rng.uniform(-0.4, 1) - 0.8 * even).relu()
-    smog = rng.uniform(0, 1) * rng.chance(0.15)
+def _airlight(rng: RandomParams, near_share: Tensor) -> Tensor:
+    blue = (rng.uniform(-0.4, 1) - 0.8 * near_share).relu()
+    smog = rng.uniform(0, 1) * rng.chance(RANGES.smog)
     tint = (
         1
-        + blue * (colour(-0.4, -0.22, 0) + colour(0.05, 0, 0) * rng.normal(1))
-        + smog * colour(0, -0.08, -0.22)
+        + blue * (rng.colour(-0.4, -0.22, 0) + rng.colour(0.05, 0, 0) * rng.normal(1))
+        + smog * rng.colour(0, -0.08, -0.22)
         + rng.normal(0.012, 3) * rng.chance(0.5)
     )
     return (tint / tint.amax(1, keepdim=True) * (1 - 0.45 * rng.uniform(0, 1) ** 1.2)).clamp(0, 1)
@@ -134,7 +159,7 @@ def _foreground(rng: RandomParams) -> Tensor:
 def _sky(rng: RandomParams, airlight: Tensor, horizon: Tensor) -> Tensor:
     """The airlight's colour at the horizon, and above it bluer, whiter or cloudy."""
     low = (airlight * rng.uniform(1, 1.2)).clamp(max=1)
-    high = low * (1 + colour(-0.5, -0.28, -0.05) * rng.uniform(-0.7, 1).relu()) * rng.uniform(0.88, 1.12)
+    high = low * (1 + rng.colour(-0.5, -0.28, -0.05) * rng.uniform(-0.7, 1).relu()) * rng.uniform(0.88, 1.12)
     burnt_out = rng.chance(0.2)
     low, high = torch.maximum(low, burnt_out), torch.maximum(high, burnt_out)
     sky = torch.lerp(high, low, (rng.y / horizon.mean(3, keepdim=True).clamp(min=0.1)).clamp(max=1))
@@ -150,3 +175,34 @@ def _natural_sky(photos: Tensor) -> Tensor:
     cloudy = linear_step(-F.adaptive_max_pool2d(-photos.amax(1, keepdim=True), 32), 0.35, 0.5)
     skylike = torch.maximum(smooth, cloudy) * linear_step(small[:, 2:] - small[:, 1:2], -0.2, -0.08)
     return skylike.cummin(2).values
+
+
+def _clear_weight(photos: Tensor) -> Tensor:
+    """High for finished photos of any brightness whose ground holds no veil."""
+    return 0.01 + linear_step(_veiled_share(photos), 0.35, 0.1).flatten() * artwork.sampling_weight(photos)
+
+
+def _veiled_share(photos: Tensor) -> Tensor:
+    """Of the ground: where the colour is not warm and the dark channel is high."""
+    small, ground = reduced(photos, 32), 1 - _natural_sky(photos)
+    cool = linear_step(small[:, 2:] - small[:, :1], -0.08, 0)
+    return average(ground * cool * linear_step(_dark_channel(photos, 32), 0.12, 0.3)) / (average(ground) + 0.05)
+
+
+def _clear(photos: Tensor, rng: RandomParams) -> Tensor:
+    """Finished work. Some has the slightly lifted blacks of film, which are not haze."""
+    photos = rng.for_some(0.5, photos, artwork.finished)
+    black = rng.uniform(-0.12, 0.1).relu()
+    return black + (1 - black) * photos
+
+
+TASK = TaskConfig(
+    sampling_weight,
+    synthesise,
+    bend_penalty=0.03,
+    patch_penalty=0.05,
+    glow_penalty=0.3,
+    softness=0.02,
+    loss_side=64,
+    unchanged=Unchanged(0.25, _clear_weight, _clear, loss_weight=1.5),
+)

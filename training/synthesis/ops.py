@@ -8,13 +8,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from mct_nodes.utils import colour as colour_spaces
+from mct_nodes.utils.tensors import channels_last, linear_step
 
 
 @functools.cache
 def constant(values: tuple[Any, ...], device: torch.device) -> Tensor:
     """Nested tuples as a float32 tensor, which is copied to the device only once. Do not change it in place."""
     return torch.tensor(values, dtype=torch.float32, device=device)
-from mct_nodes.utils.tensors import channels_last
 
 
 def luma(photos: Tensor) -> Tensor:
@@ -75,3 +75,26 @@ def along(palette: Tensor, places: Tensor) -> Tensor:
     """The colours at places from 0 to 1 along a palette, [1 or pictures, colours, 3]."""
     strip = palette.mT[:, :, None].expand(len(places), -1, -1, -1)
     return F.grid_sample(strip, F.pad(channels_last(places).clamp(0, 1) * 2 - 1, (0, 1)), align_corners=True)
+
+
+def with_true_black(photos: Tensor, level: float, most: float) -> Tensor:
+    """Subtracts nine tenths of that quantile of the luma, and at most `most`."""
+    black = (0.9 * quantile(luma(photos), level)).clamp(0, most)
+    return ((photos - black) / (1 - black)).clamp_(0, 1)
+
+
+def neutrality(photos: Tensor) -> Tensor:
+    """1 where the edges are grey on average (the grey-edge hypothesis), falling to 0 under a cast."""
+    edges = photos.diff(dim=3).abs().mean((2, 3), keepdim=True).add(1e-4).log()
+    return linear_step(edges.amax(1, keepdim=True) - edges.amin(1, keepdim=True), 0.3, 0.08)
+
+
+def neutralised(photos: Tensor, strength: float) -> Tensor:
+    """Takes out a mild colour grade, measured on the pixels that are nearly grey."""
+    sparse = photos[..., ::3, ::3]
+    logs, grey = (sparse + 0.02).log(), luma(sparse)
+    tints = logs - logs.mean(1, keepdim=True)
+    weights = (-tints.square().sum(1, keepdim=True) / 0.015).exp()
+    weights = weights * linear_step(grey, 0.15, 0.6) * linear_step(grey, 1, 0.92)
+    cast = (tints * weights).mean((2, 3), keepdim=True) / (average(weights) + 0.01)
+    return brighten(photos, (-strength * cast).exp())

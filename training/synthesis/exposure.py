@@ -1,0 +1,105 @@
+"""Wrong exposures: a well-exposed photo is taken back to linear light, scaled, and rendered again."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from mct_nodes.utils.tensors import linear_step
+
+from . import artwork
+from .ops import average, brighten, luma, power, quantile, with_true_black
+from .sampler import RandomParams, Range
+from .task import TaskConfig, Unchanged
+
+
+@dataclass(frozen=True)
+class Ranges:
+    # The error in stops, and the share of the pictures that gets it. The rest are exposed nearly right.
+    dark_room: Range = (-7.5, -3.0)
+    dark_room_share: float = 0.25
+    too_dark: Range = (-3.2, -0.6)
+    too_dark_share: float = 0.3
+    too_bright: Range = (0.6, 3.4)
+    too_bright_share: float = 0.33
+
+    gamma: Range = (1.5, 2.4)
+    shoulder: Range = (0.0, 3.0)  # k in x (1 + k) / (1 + k x)
+    headroom: Range = (-1.0, 3.0)  # how much brighter than white the scene's highlights were; none below 0
+    black_error: float = 0.003  # the deviation of each channel's black level
+    low_key_share: float = 0.12
+    middle: float = 0.45  # the mean luma of a well-exposed photo
+    pull: float = 0.75  # how far a photo's own exposure is moved towards that
+    clipped_level: float = 0.82  # the darkest that a burnt-out area may become
+
+
+RANGES = Ranges()
+
+
+def sampling_weight(photos: Tensor) -> Tensor:
+    """High for photos with a full range of tones."""
+    grey = luma(photos)
+    median = quantile(grey, 0.5)
+    exposed = linear_step(median, 0.1, 0.3) * linear_step(median, 0.85, 0.6)
+    return ((0.04 + exposed) * (0.1 + linear_step(quantile(grey, 0.01), 0.2, 0.07))).flatten()
+
+
+def synthesise(photos: Tensor, rng: RandomParams) -> tuple[Tensor, Tensor]:
+    target = rng.for_some(RANGES.low_key_share, _well_exposed(photos), _lit_subject)
+    kind, stops = rng.uniform(0, 1), rng.normal(0.2)
+    for share, errors in (
+        (RANGES.dark_room_share + RANGES.too_dark_share + RANGES.too_bright_share, RANGES.too_bright),
+        (RANGES.dark_room_share + RANGES.too_dark_share, RANGES.too_dark),
+        (RANGES.dark_room_share, RANGES.dark_room),
+    ):
+        stops = torch.where(kind < share, rng.uniform(*errors), stops)
+    source = exposed_by(target, stops, rng)
+    return source, without_lost_colour(source, target)
+
+
+def exposed_by(photos: Tensor, stops: Tensor, rng: RandomParams) -> Tensor:
+    """Through a random camera response."""
+    gamma, shoulder = rng.uniform(*RANGES.gamma), 1 + rng.uniform(*RANGES.shoulder)
+    light = brighten(power(photos, gamma), 1 / shoulder)
+    highlights = linear_step(photos, 0.85, 1).square() * rng.uniform(*RANGES.headroom).relu()
+    exposed = power(brighten(((light + highlights) * stops.exp2()).clamp(max=1), shoulder), 1 / gamma)
+    # Deep shadows pass through the toe of the response, and through the camera's noise reduction.
+    depth = linear_step(stops, -1.5, -5)
+    toe = rng.uniform(-0.03, 0.12).relu() * depth
+    exposed = exposed * exposed / (exposed + toe + 1e-6) * (1 + toe)
+    exposed = torch.lerp(exposed, luma(exposed), rng.uniform(-0.1, 0.25) * depth)
+    return (exposed + (rng.normal(RANGES.black_error, 3) + rng.uniform(-0.004, 0.012)) * depth).clamp(0, 1)
+
+
+def without_lost_colour(source: Tensor, target: Tensor) -> Tensor:
+    """The target, but pale and neutral where the source is burnt out. A guess at the colour there would be a tint."""
+    burnt = linear_step(source.amin(1, keepdim=True), 0.92, 0.99)
+    return torch.lerp(target, luma(target).clamp(min=RANGES.clipped_level), burnt)
+
+
+def _well_exposed(photos: Tensor) -> Tensor:
+    levelled = with_true_black(photos, level=0.005, most=0.12)
+    mean = average(luma(levelled)).clamp(0.2, 0.62)
+    gap = torch.full_like(mean, RANGES.middle).logit() - mean.logit()
+    # Large bright areas, which may be a face, leave less room to brighten.
+    room = linear_step(quantile(luma(levelled), 0.9), 0.95, 0.65)
+    return brighten(levelled, (RANGES.pull * torch.where(gap > 0, gap * (0.4 + 0.6 * room), gap)).exp())
+
+
+def _lit_subject(photos: Tensor, rng: RandomParams) -> Tensor:
+    """Rightly exposed for its subject, however dark it is on average."""
+    dark = artwork.low_key(photos, rng)
+    return (dark * 0.88 / quantile(dark.amax(1, keepdim=True), 0.995).clamp(0.4, 0.88)).clamp(max=1)
+
+
+def _designs(photos: Tensor, rng: RandomParams) -> Tensor:
+    return artwork.designed(_well_exposed(photos), rng, frequency=3.0)
+
+
+TASK = TaskConfig(
+    sampling_weight,
+    synthesise,
+    bend_penalty=0.02,
+    patch_penalty=0.2,
+    unchanged=Unchanged(0.12, sampling_weight, _designs),
+)

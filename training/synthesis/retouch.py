@@ -1,0 +1,140 @@
+"""What is plainly wrong with a photo: a flat raw rendering, darkness, backlight, a veil or a cast."""
+
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from mct_nodes.utils.tensors import linear_step
+
+from . import artwork, exposure
+from .ops import average, brighten, enlarged, luma, neutralised, neutrality, quantile, reduced, with_true_black
+from .sampler import RandomParams, Range
+from .task import TaskConfig, Unchanged
+
+
+@dataclass(frozen=True)
+class Ranges:
+    # Shares of the pictures. The rest are raw renderings.
+    dark: float = 0.22
+    veiled: float = 0.1
+    cast: float = 0.12
+    burnt: float = 0.05
+    backlit: float = 0.1  # besides any other flaw
+
+    dark_stops: Range = (-7.0, -2.2)
+    burnt_stops: Range = (2.0, 3.2)
+    veil: Range = (0.1, 0.3)
+    veiled_contrast: Range = (0.45, 0.85)
+    cast_strength: Range = (0.1, 0.24)  # the log gain of red; blue moves the other way
+    raw_flattening: Range = (0.02, 0.07)  # the amplitude of an inverse S-curve
+    raw_saturation: Range = (0.68, 0.95)
+    raw_black: Range = (0.04, 0.17)
+    raw_log_gain: Range = (-0.5, -0.15)
+
+    middle: float = 0.45  # the mean brightness of a well-exposed photo
+    pull: float = 0.45  # how far a dim target is moved towards that
+    contrast: float = 0.02  # the amplitude of the target's S-curve
+    white: Range = (0.85, 1.05)  # the target's brightest level, up to 1
+
+
+RANGES = Ranges()
+
+
+def sampling_weight(photos: Tensor) -> Tensor:
+    """High for well-exposed photos in natural colour."""
+    median = quantile(luma(photos), 0.5)
+    exposed = linear_step(median, 0.08, 0.3) * (0.15 + 0.85 * linear_step(median, 0.8, 0.55))
+    colourful = linear_step(average(photos.amax(1, keepdim=True) - photos.amin(1, keepdim=True)), 0.03, 0.16)
+    deep = 0.3 + linear_step(quantile(luma(photos), 0.01), 0.2, 0.07)
+    return ((0.05 + exposed) * (0.15 + neutrality(photos)) * (0.15 + colourful) * deep).flatten()
+
+
+def synthesise(photos: Tensor, rng: RandomParams) -> tuple[Tensor, Tensor]:
+    # Many scenes hold nothing white. Without them the network would take exposure from the brightest pixel alone.
+    ceiling = rng.uniform(*RANGES.white).clamp(max=1)
+    target = brighten(_polished(photos), ceiling**-2.3) * ceiling
+    scene = rng.for_some(RANGES.backlit, target, _backlit)
+    source, kind, below = undeveloped(scene, rng), rng.uniform(0, 1), 0.0
+    for share, flawed in (
+        (RANGES.dark, exposure.exposed_by(scene, rng.uniform(*RANGES.dark_stops), rng)),
+        (RANGES.veiled, scene * rng.uniform(*RANGES.veiled_contrast) + rng.uniform(*RANGES.veil) * (1 - 0.3 * scene)),
+        (RANGES.cast, _tinted(scene, rng)),
+        (RANGES.burnt, exposure.exposed_by(target, rng.uniform(*RANGES.burnt_stops), rng)),
+    ):
+        source = torch.where((kind >= below) & (kind < below + share), flawed.clamp(0, 1), source)
+        below += share
+    glints = _glints(target, rng)
+    source, target = (side + (1 - side) * glints for side in (source, target))
+    return source, exposure.without_lost_colour(source, target)
+
+
+def undeveloped(photos: Tensor, rng: RandomParams) -> Tensor:
+    """A plain raw rendering: without the S-curve, the deep blacks and the saturation of a finished photo."""
+    flat = photos + torch.sin(2 * torch.pi * photos) * rng.uniform(*RANGES.raw_flattening)
+    flat = flat + linear_step(photos, 0.7, 1).square() * rng.uniform(0, 0.25)
+    flat = torch.lerp(luma(flat), flat, rng.uniform(*RANGES.raw_saturation))
+    # The tint of the lifted blacks is random, or the network would read the white balance from it.
+    flat = torch.lerp(flat, 1 + rng.normal(0.07, 3), rng.uniform(*RANGES.raw_black))
+    cast = rng.colour(1, 0, -1.15) * rng.normal(0.03)
+    return (flat * (rng.uniform(*RANGES.raw_log_gain) + cast).exp()).clamp_(0, 1)
+
+
+def _polished(photos: Tensor) -> Tensor:
+    """Nearer to one standard of black and brightness, so that the network has one look to aim for."""
+    levelled = neutralised(with_true_black(photos, level=0.025, most=0.1), strength=1.6)
+    levelled = levelled - RANGES.contrast * torch.sin(2 * torch.pi * levelled)
+    grey = luma(levelled)
+    # Strong colour looks brighter than its luma says, and a bright sky must not hide that the rest is too dark.
+    mean = average(((grey + levelled.amax(1, keepdim=True)) / 2).clamp(max=0.6)).clamp(min=0.24)
+    # A scene of little contrast has room to be brighter.
+    middle = RANGES.middle + 0.12 * linear_step(grey.std((1, 2, 3), keepdim=True), 0.24, 0.14)
+    return brighten(levelled, (RANGES.pull * (middle.logit() - mean.logit()).relu()).exp())
+
+
+def _tinted(photos: Tensor, rng: RandomParams) -> Tensor:
+    """An orange or blue cast that reaches the whites."""
+    cast = rng.colour(1, 0.1, -1.15) * rng.uniform(*RANGES.cast_strength) * (2 * rng.chance(0.4) - 1)
+    cast = cast + rng.colour(-0.5, 1, -0.5) * rng.normal(0.015)
+    return photos * (cast - cast.amax(1, keepdim=True)).exp()
+
+
+def _glints(photos: Tensor, rng: RandomParams) -> Tensor:
+    """Lamps and reflections: a few of the brightest pixels, which stay bright however dark the picture is."""
+    rank = luma(photos) + 0.08 * rng.noise(24, 24)
+    above = rank - torch.lerp(quantile(rank, 0.999), quantile(rank, 0.99), rng.uniform(0, 1).square())
+    return linear_step(above, 0, 0.06) * rng.uniform(-0.8, 1.1).clamp(0, 1)
+
+
+def _backlit(photos: Tensor, rng: RandomParams) -> Tensor:
+    """Darkens all but the picture's large bright areas, as when the camera meters for a sky or a window."""
+    brightness = reduced(photos.amax(1, keepdim=True), 32)
+    # A morphological opening drops small highlights, which belong to the subject, and keeps large ones.
+    opened = F.max_pool2d(-F.max_pool2d(-brightness, 5, 1, 2), 5, 1, 2)
+    above = enlarged(opened, photos) + 0.15 * (0.5 - rng.y) - quantile(opened, 0.75).clamp(min=0.55)
+    lit = linear_step(above, -0.3, 0)
+    shade = (1 - lit) * rng.uniform(0.3, 1.2) * linear_step(average(lit), 0.02, 0.12)
+    return brighten(photos, (-0.6 * shade).exp()) * (-0.4 * shade).exp()
+
+
+def _finished(photos: Tensor, rng: RandomParams) -> Tensor:
+    photos = rng.for_some(0.25, photos, _printed)
+    return artwork.finished(rng.for_some(0.04, photos, artwork.coloured_subject), rng)
+
+
+def _printed(photos: Tensor, rng: RandomParams) -> Tensor:
+    """A finished photo need not reach pure black or pure white, and may be a little warm."""
+    black, white = rng.uniform(0, 0.09), rng.uniform(0.85, 1.1).clamp(max=1)
+    warmth = (rng.colour(1, 0, -1.3) * rng.uniform(-0.05, 0.1).relu()).exp()
+    return black + (white - black) * brighten(with_true_black(photos, level=0.005, most=0.1), warmth)
+
+
+TASK = TaskConfig(
+    sampling_weight,
+    synthesise,
+    bend_penalty=0.02,
+    patch_penalty=0.12,
+    softness=0.005,
+    unchanged=Unchanged(0.5, artwork.sampling_weight, _finished, loss_weight=1.5),
+)
