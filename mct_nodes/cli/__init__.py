@@ -93,10 +93,9 @@ def _grade(allowance: WeightedSemaphore, run: Run, job: Job) -> bool:
     try:
         with allowance.taken(count_pixels(job.source)), _within_memory(job.source), torch.inference_mode():
             photo = read_photo(job.source)
-            pixels = photo.pixels.to(run.arguments.device)
-            graded = run.apply(pixels, run.curves_for(pixels, job))
+            graded = run.graded(photo.pixels, job)
             write_photo(job.output, graded, like=photo, replace=run.arguments.overwrite)
-            del photo, pixels, graded
+            del photo, graded
     except InputError as error:
         _report(str(error))
         return False

@@ -3,15 +3,27 @@
 from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from torch import Tensor
 
 from ..curves import Curves
+from ..errors import InputError
 from ..ops.slicing import slice_curves
 from .plan import Job
 
 Report = Callable[[str], None]  # prints one line to stderr, above the progress bar
-CurveMaker = Callable[[Tensor, Job], Curves]  # takes [frames, height, width, channels] on the command's device
+
+
+class Grade(NamedTuple):
+    """Curves, and a step after the slice that may change the picture's size, such as pasting in parts of an edit."""
+
+    curves: Curves
+    finish: Callable[[Tensor], Tensor]
+
+
+# Takes [frames, height, width, channels] on the command's device.
+CurveMaker = Callable[[Tensor, Job], Curves | Grade]
 
 
 @dataclass(frozen=True)
@@ -20,11 +32,24 @@ class Run:
     make_curves: CurveMaker
     report: Report
 
-    def curves_for(self, pixels: Tensor, job: Job) -> Curves:
-        """On the command's device, for a photo or for small copies of all the frames of a clip."""
-        return self.make_curves(pixels.to(self.arguments.device), job)
+    def graded(self, pixels: Tensor, job: Job) -> Tensor:
+        """A photo's result, in main memory."""
+        pixels = pixels.to(self.arguments.device)
+        made = self.make_curves(pixels, job)
+        if isinstance(made, Grade):
+            return made.finish(self._sliced(pixels, made.curves)).cpu()
+        return self._sliced(pixels, made).cpu()
 
-    def apply(self, pixels: Tensor, curves: Curves) -> Tensor:
-        """The graded pixels, in main memory."""
-        options = self.arguments
-        return slice_curves(pixels.to(options.device), curves, options.strength, part=options.part).cpu()
+    def curves_for(self, frames: Tensor, job: Job) -> Curves:
+        """On the command's device, for small copies of all the frames of a clip."""
+        made = self.make_curves(frames.to(self.arguments.device), job)
+        if isinstance(made, Grade):
+            raise InputError(f"{job.source} is a clip, and the options that paste pixels take only photos.")
+        return made
+
+    def apply(self, frames: Tensor, curves: Curves) -> Tensor:
+        """Some graded frames of a clip, in main memory."""
+        return self._sliced(frames.to(self.arguments.device), curves).cpu()
+
+    def _sliced(self, pixels: Tensor, curves: Curves) -> Tensor:
+        return slice_curves(pixels, curves, self.arguments.strength, part=self.arguments.part)
