@@ -43,6 +43,7 @@ class Backbone(nn.Module):
     largest_kept_side: ClassVar[int] = 2048  # keep_size takes pictures up to the area of a square with this side
     values_per_pixel: ClassVar[int] = 64  # activations held at once, for sizing chunks
     grid_follows_size: ClassVar[bool] = True  # False if the grid of curves has a fixed size
+    capturable: ClassVar[bool] = False  # True if `forward` never waits for the host, so that it can be a CUDA graph
 
     def __init__(self, size: int, **settings: Any) -> None:
         """`size` is the side of the pictures it trains on. With `settings`, it must suffice to rebuild the network."""

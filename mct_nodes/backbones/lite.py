@@ -1,4 +1,4 @@
-"""Our own backbone: small enough to train on a laptop and to run in a few milliseconds."""
+"""The lite backbone: small enough to train on a laptop and to run in a few milliseconds."""
 
 import torch
 import torch.nn.functional as F
@@ -12,13 +12,14 @@ from .layers.global_context import SCENE, GlobalContextBlock, mlp, normalised
 from .layers.mobilenet import MobileNet, conv
 from .layers.tone_head import ToneHead
 
-FINE, COARSE = 32, 64
+FINE, COARSE = 32, 64  # channels on the grids at an eighth and a sixteenth of the picture
 
 
 class Lite(Backbone):
-    """An encoder says what things are, statistics say how they are lit, and the two meet in a grid of cells."""
+    """Frozen MobileNet features and colour statistics, mixed on two grids by global context blocks."""
 
     side_multiple = 16
+    capturable = True
 
     def __init__(self, size: int = 128, knots: int = 17, free_waves: int = 0) -> None:
         super().__init__(size, knots=knots, free_waves=free_waves)

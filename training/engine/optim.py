@@ -61,8 +61,8 @@ class Optimizer:
         self._adam.step()
         for name, weight in self._matrices.items():
             if weight.grad is not None:
-                ahead = weight.grad.lerp(self._momenta[name].lerp_(weight.grad, 1 - MOMENTUM), MOMENTUM).flatten(1)
-                direction = _orthogonalised(ahead).reshape_as(weight) * ADAM_STEP_SIZE * max(ahead.shape) ** 0.5
+                nesterov = weight.grad.lerp(self._momenta[name].lerp_(weight.grad, 1 - MOMENTUM), MOMENTUM).flatten(1)
+                direction = _orthogonalised(nesterov).reshape_as(weight) * ADAM_STEP_SIZE * max(nesterov.shape) ** 0.5
                 weight.mul_(1 - rate * self.optim_config.weight_decay).sub_(direction, alpha=rate)
         return True
 
@@ -89,7 +89,7 @@ def _is_inner_matrix(name: str, weight: Tensor) -> bool:
 
 
 def _orthogonalised(matrix: Tensor) -> Tensor:
-    """The matrix with all its singular values brought near 1."""
+    """The matrix with all its singular values brought near 1, by Newton-Schulz iteration."""
     if matrix.shape[0] > matrix.shape[1]:
         return _orthogonalised(matrix.T).T
     linear, cubic, quintic = NEWTON_SCHULZ

@@ -1,4 +1,4 @@
-"""Haze by the atmospheric scattering model, over synthetic landscapes: a clear foreground, a fading distance and a sky."""
+"""Haze by the atmospheric scattering model, over synthetic landscapes with a foreground, a distance and a sky."""
 
 import math
 from dataclasses import dataclass

@@ -33,7 +33,7 @@ def quantile(values: Tensor, level: float) -> Tensor:
 
 def power(values: Tensor, exponent: Tensor | float) -> Tensor:
     """Several times quicker than torch.pow with a tensor exponent."""
-    return values.clamp(min=1e-6).log2_().mul_(exponent).exp2_()
+    return (values.clamp(min=1e-6).log2_() * exponent).exp2_()
 
 
 def brighten(photos: Tensor, gain: Tensor) -> Tensor:

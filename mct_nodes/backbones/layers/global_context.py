@@ -1,4 +1,4 @@
-"""The layers with which the lite networks pass knowledge between their cells and the scene as a whole."""
+"""A block that mixes a grid of cell features with one global token, the scene vector."""
 
 import torch
 from torch import Tensor, nn
@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from ...utils.tensors import channels_first, channels_last
 from .mobilenet import conv
 
-SCENE = 192
+SCENE = 192  # channels of the scene vector
 
 
 def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
@@ -18,7 +18,7 @@ def normalised(features: Tensor) -> Tensor:
 
 
 class GlobalContextBlock(nn.Module):
-    """The scene learns from its cells; then each cell learns from its neighbours and the scene."""
+    """Pools the cells into the scene vector, then updates them by a depthwise convolution, FiLM and an MLP."""
 
     def __init__(self, width: int) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""Measurements of light and colour, which an encoder trained to name objects has learned to ignore."""
+"""Statistics of light and colour. They complement the ImageNet encoder, which is largely invariant to both."""
 
 import torch
 import torch.nn.functional as F
@@ -7,11 +7,11 @@ from torch import Tensor
 from ...ops.colour_stats import rising_order
 from ...utils.tensors import channels_first, channels_last
 
-CELL = 8
-LEVELS = (0, 0.01, 0.04, 0.12, 0.3, 0.5, 0.7, 0.88, 0.96, 0.99, 1)
+CELL = 8  # pixels a side
+LEVELS = (0, 0.01, 0.04, 0.12, 0.3, 0.5, 0.7, 0.88, 0.96, 0.99, 1)  # quantiles
 CELL_FEATURES = 30
 SCENE_FEATURES = 24 * len(LEVELS)
-FLAT = 0.5 / 255
+FLAT = 0.5 / 255  # the deviation at which a picture counts as half flat
 
 
 def measure(image: Tensor) -> tuple[Tensor, Tensor]:
@@ -44,17 +44,17 @@ def measure(image: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def at_one_contrast(image: Tensor) -> Tensor:
-    """[frames, height, width, 3] as planes for the encoder, which then sees as well in fog or darkness."""
+    """[frames, height, width, 3] as channels-first planes with a mean of 0 and a deviation near 1."""
     centred = image - image.mean((1, 2, 3), keepdim=True)
-    spread = (centred.square().mean((1, 2, 3), keepdim=True) + 1e-3).sqrt()
-    return channels_first((centred / spread).contiguous())  # the encoder is quickest with the channels innermost
+    std = (centred.square().mean((1, 2, 3), keepdim=True) + 1e-3).sqrt()
+    return channels_first((centred / std).contiguous())  # the encoder is quickest with the channels innermost
 
 
 def non_flat_gate(image: Tensor) -> Tensor:
-    """1 for a picture, 0 for a frame of one colour. That, as at the end of a fade, must stay as it is."""
+    """1 for a picture, falling to 0 for a frame of one colour, which must stay as it is."""
     sparse = image[:, ::4, ::4]
-    spread = (sparse - sparse[:, :1, :1]).square().mean((1, 2, 3), keepdim=True)
-    return spread / (spread + FLAT**2)
+    variance = (sparse - sparse[:, :1, :1]).square().mean((1, 2, 3), keepdim=True)
+    return variance / (variance + FLAT**2)
 
 
 def _cell_mean(image: Tensor) -> Tensor:

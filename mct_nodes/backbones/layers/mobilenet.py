@@ -19,7 +19,7 @@ def conv(inputs: int, outputs: int, kernel: int = 1, stride: int = 1, groups: in
 
 
 class Bottleneck(nn.Sequential):
-    """Widens, filters and narrows. `before` and `within` are the sizes of its depthwise filters, or 0 for none."""
+    """A universal inverted bottleneck. `before` and `within` are the sizes of its depthwise kernels, or 0 for none."""
 
     def __init__(self, inputs: int, wide: int, outputs: int, before: int, within: int, stride: int = 1) -> None:
         layers: list[nn.Module] = [conv(inputs, inputs, before, groups=inputs)] if before else []
