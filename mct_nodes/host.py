@@ -3,6 +3,7 @@
 import functools
 import itertools
 import re
+import tempfile
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -57,6 +58,17 @@ class Standalone:
     def show_images(self, images: Tensor) -> dict[str, Any]:
         """What a node returns as its `ui` to display them."""
         return {}
+
+    def is_video_file(self, video: object) -> bool:
+        """Whether a VIDEO is backed by a file, not by tensors."""
+        return False
+
+    def video_from_file(self, path: Path) -> Any:
+        """The VIDEO that a node returns."""
+        return path
+
+    def temp_folder(self) -> Path:
+        return Path(tempfile.gettempdir())
 
     def folders(self) -> dict[str, Path]:
         """Where files that the nodes save and load lie."""
@@ -142,6 +154,19 @@ class ComfyUI(Standalone):
         from nodes import PreviewImage  # ComfyUI's own, which is still loading when this module is imported
 
         return dict(PreviewImage().save_images(images, "mct")["ui"])
+
+    def is_video_file(self, video: object) -> bool:
+        from comfy_api.input_impl import VideoFromFile  # imports PyAV
+
+        return isinstance(video, VideoFromFile)
+
+    def video_from_file(self, path: Path) -> Any:
+        from comfy_api.input_impl import VideoFromFile
+
+        return VideoFromFile(str(path))
+
+    def temp_folder(self) -> Path:
+        return Path(folder_paths.get_temp_directory())
 
     def folders(self) -> dict[str, Path]:
         return {"output": Path(folder_paths.get_output_directory()), "input": Path(folder_paths.get_input_directory())}
