@@ -26,6 +26,8 @@ class Curves:
     tanh: the curves hold logits, and their sum s stands for (1 + tanh s) / 2.
     fitted_to: the height and width of the picture that they were fitted to, if they were.
     shots: how many shots their frames were found to fall into, if that was looked for.
+    thumbnail: [frames, rows, columns, RGBA] uint8 samples of the pictures that they were made for, if those are known.
+        It is dropped when the curves come to have another number of frames.
     """
 
     knots: Tensor
@@ -33,6 +35,7 @@ class Curves:
     tanh: bool = False
     fitted_to: tuple[int, int] | None = None
     shots: int | None = None
+    thumbnail: Tensor | None = None
 
     def __post_init__(self) -> None:
         shape = list(self.knots.shape)
@@ -43,18 +46,28 @@ class Curves:
             if self.guide.shape != (shape[0], 3, 4):
                 raise InputError(f"The guide must be [{shape[0]}, 3, 4], not {list(self.guide.shape)}.")
             object.__setattr__(self, "guide", self.guide.to(self.knots))
+        if self.thumbnail is not None and len(self.thumbnail) != shape[0]:
+            object.__setattr__(self, "thumbnail", None)
 
     @classmethod
     def identity(cls, knots: int = 2) -> "Curves":
-        ramps = torch.eye(3)[:, None, :] * torch.linspace(0, 1, knots)[:, None]
+        ramps = torch.eye(3, dtype=torch.float32)[:, None, :] * torch.linspace(0, 1, knots, dtype=torch.float32)[:, None]
         return cls(ramps[None, None, None])
 
     @classmethod
     def join(cls, parts: Sequence["Curves"]) -> "Curves":
         """The frames of several sets of curves of one kind, in order."""
-        guides = [part.guide for part in parts if part.guide is not None]
-        knots = torch.cat([part.knots for part in parts])
-        return replace(parts[0], knots=knots, guide=torch.cat(guides) if guides else None)
+
+        def joined(values: list[Tensor | None]) -> Tensor | None:
+            given = [value for value in values if value is not None]
+            return torch.cat(given) if given else None
+
+        return replace(
+            parts[0],
+            knots=torch.cat([part.knots for part in parts]),
+            guide=joined([part.guide for part in parts]),
+            thumbnail=joined([part.thumbnail for part in parts]),
+        )
 
     @classmethod
     def mix(cls, parts: Sequence["Curves"], shares: Sequence[float]) -> "Curves":
@@ -70,7 +83,13 @@ class Curves:
         return len(self.knots)
 
     def __getitem__(self, frames: slice | list[int]) -> "Curves":
-        return replace(self, knots=self.knots[frames], guide=None if self.guide is None else self.guide[frames])
+        guide, thumbnail = (None if values is None else values[frames] for values in (self.guide, self.thumbnail))
+        return replace(self, knots=self.knots[frames], guide=guide, thumbnail=thumbnail)
+
+    @property
+    def is_local(self) -> bool:
+        """Whether they have more than one cell, and so can treat a colour differently from place to place."""
+        return self.knots.shape[1:3] != (1, 1)
 
     @property
     def requires_grad(self) -> bool:
@@ -78,7 +97,7 @@ class Curves:
 
     def suits(self, height: int, width: int) -> bool:
         """False if they are local, and were fitted to a picture that cannot be a reduced copy of one this size."""
-        if self.fitted_to is None or self.knots.shape[1:3] == (1, 1):
+        if self.fitted_to is None or not self.is_local:
             return True
         rows, columns = self.fitted_to
         # Editors round each side to a multiple of 16.
