@@ -1,6 +1,8 @@
 """A trained network, ready to use on pictures."""
 
+import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,11 +15,13 @@ from .curves import Curves, check_frame_mode
 from .errors import InputError
 from .grading.global_grade import global_look
 from .io.weights import find_weights, load_weights
+from .ops.cuda_graphs import GraphedNetwork
 from .ops.resize import DEFAULT_SIZE, downsample, nearest_multiple, resize
 from .ops.slicing import slice_curves
 from .style import Style, visible_part
 from .temporal import smooth_curves
 from .utils.batching import Progress, frame_count, in_chunks, items_for
+from .utils.precision import full_precision
 from .utils.tensors import checked_image
 
 
@@ -52,6 +56,7 @@ class Model:
         self.network.to(device)
         return self
 
+    @full_precision()
     def predict(
         self,
         image: Tensor,
@@ -74,12 +79,12 @@ class Model:
             # A reference that the whole chunk shares is read once.
             shared = chunk.start >= len(references) - 1
             chosen = references[-1:] if shared else references[items_for(chunk, len(references))]
-            curves: Curves = self.network(small, resize(chosen, size, size).to(device))
+            curves: Curves = self._forward(small, resize(chosen, size, size).to(device))
             return curves
 
         def predict_chunk(chunk: slice) -> Curves:
             if style is None:
-                curves: Curves = self.network(resize(image[chunk], height, width)[..., :3].to(device))
+                curves: Curves = self._forward(resize(image[chunk], height, width)[..., :3].to(device))
             else:
                 # By the same steps as a reference, so that a picture given itself is found equal.
                 first = resize(image[chunk], max(height, DEFAULT_SIZE), max(width, DEFAULT_SIZE))
@@ -94,6 +99,10 @@ class Model:
             references = [] if style is None else [reference.pictures for reference in style.references]
             return smooth_curves(curves, given, references, progress=progress)
         return global_look(curves, given) if frames == "locked" else curves
+
+    @functools.cached_property
+    def _forward(self) -> Callable[..., Curves]:
+        return GraphedNetwork(self.network) if getattr(self.network, "capturable", False) else self.network
 
     def _check_style(self, style: object) -> None:
         if style is None and self.takes_style:

@@ -11,6 +11,7 @@ from .errors import InputError
 from .ops.masks import checked_mask, fitted_mask, require_selection
 from .ops.resize import DEFAULT_SIZE, resize
 from .utils.batching import Progress, frame_count, in_chunks, items_for
+from .utils.precision import full_precision
 from .utils.tensors import checked_image, clamp01, to_float
 
 DEFAULT_WEIGHT = 0.5
@@ -32,6 +33,7 @@ class Style:
         return max(len(reference.pictures) for reference in self.references)
 
 
+@full_precision()
 def style_reference(
     image: Tensor,
     mask: Tensor | None = None,

@@ -8,6 +8,7 @@ import torch
 
 from ..backbones import Backbone, backbones_for
 from ..errors import InputError
+from ..utils.precision import full_precision
 from .container import load_tensors, save_tensors
 
 SUFFIX = ".safetensors"
@@ -35,16 +36,24 @@ def find_weights(name: str | Path) -> Path:
 
 
 def save_weights(
-    path: Path, network: Backbone, description: Mapping[str, Any], dtype: torch.dtype = torch.float16
+    path: Path,
+    network: Backbone,
+    description: Mapping[str, Any],
+    dtype: torch.dtype = torch.float16,
+    *,
+    replace: bool = True,
 ) -> None:
     backbone = next(name for name, kind in backbones_for(description.get("task")).items() if type(network) is kind)
     tensors = {
         name: tensor.to(dtype) if tensor.is_floating_point() else tensor
         for name, tensor in network.state_dict().items()
     }
-    save_tensors(path, "weights", tensors, {"backbone": backbone, "settings": network.settings, **description})
+    save_tensors(
+        path, "weights", tensors, {"backbone": backbone, "settings": network.settings, **description}, replace=replace
+    )
 
 
+@full_precision()
 def load_weights(path: Path) -> tuple[Backbone, dict[str, Any]]:
     """The network, in float32, and the file's description of itself."""
     tensors, description = load_tensors(path, "weights")

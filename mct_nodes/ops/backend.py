@@ -12,6 +12,9 @@ from ..utils.batching import is_out_of_memory
 
 log = logging.getLogger("mct")
 
+# The portable kernels multiply matrices, which torch may have been allowed to do in TF32 or bfloat16.
+CHECK_TOLERANCE = 5e-3
+
 
 class FastKernel:
     """A module with `accepts(image)` and `run(image, ..., out)` that can stand in for a portable one."""
@@ -46,3 +49,13 @@ class FastKernel:
                 self._check(kernel, device)
             self._loaded[device] = kernel
         return self._loaded[device]
+
+
+def check_values(*shape: int, device: torch.device) -> Tensor:
+    """Fixed random values from 0 to 1, for a kernel's check at first use."""
+    return torch.rand(shape, generator=torch.Generator().manual_seed(0), dtype=torch.float32, device="cpu").to(device)
+
+
+def require_same(found: Tensor, expected: Tensor) -> None:
+    if not torch.allclose(found, expected, atol=CHECK_TOLERANCE):
+        raise RuntimeError("its result differs from the portable kernel's")

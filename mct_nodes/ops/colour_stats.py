@@ -5,6 +5,9 @@ import torch
 from torch import Tensor
 
 from ..utils.colour import to_ycc
+from ..utils.tensors import device_constant
+from .interpolation import apply_curve as apply_curve
+from .interpolation import hat_basis as hat_basis
 
 FEATURES = 5
 
@@ -19,24 +22,6 @@ def quantiles(values: Tensor, weights: Tensor, count: int) -> Tensor:
     return (sums.gather(1, at) - (shares.gather(1, at) - edges) * values.gather(1, at)).diff() * count
 
 
-def hat_basis(values: Tensor, knots: int) -> Tensor:
-    """How much each knot counts for each value from 0 to 1: [..., knots]."""
-    below, share = _between(values[..., None], knots)
-    return values.new_zeros(*values.shape, knots).scatter_(-1, below, 1 - share).scatter_(-1, below + 1, share)
-
-
-def apply_curve(curves: Tensor, values: Tensor) -> Tensor:
-    """Each frame's values through its curve, [frames, knots]."""
-    below, share = _between(values.flatten(1), curves.shape[1])
-    return torch.addcmul(curves.gather(1, below), curves.diff().gather(1, below), share).view_as(values)
-
-
-def _between(values: Tensor, knots: int) -> tuple[Tensor, Tensor]:
-    position = values * (knots - 1)
-    below = position.long().clamp(0, knots - 2)
-    return below, position - below
-
-
 def features(colours: Tensor) -> Tensor:
     """Each is a sum over the three channels, so any linear map of them is a set of curves."""
     mid_tone = (colours * (1 - colours)) @ colours.new_full((3, 1), 1 / 3)  # quicker than a mean of three
@@ -46,7 +31,7 @@ def features(colours: Tensor) -> Tensor:
 def features_of_knots(tones: Tensor) -> Tensor:
     """Each channel's part in the features, at each of the values [..., knots]: [..., 3 * knots, FEATURES]."""
     alone = tones[..., None, :, None] * torch.eye(3, device=tones.device)[:, None]
-    return features(alone).flatten(-3, -2) * tones.new_tensor([1 / 3, 1, 1, 1, 1])
+    return features(alone).flatten(-3, -2) * device_constant((1 / 3, 1, 1, 1, 1), tones)
 
 
 def moments(colours: Tensor, weights: Tensor | None = None) -> Tensor:

@@ -10,9 +10,15 @@ from .resize import resize
 
 
 def checked_mask(mask: Tensor) -> Tensor:
-    """The mask as [frames, height, width]."""
+    """The mask as [frames, height, width]. It may have one channel, before or after its sides."""
+    if not isinstance(mask, Tensor):
+        raise InputError(f"A mask must be a torch tensor, not {type(mask).__name__}.")
+    if mask.dim() == 4 and mask.numel() and 1 in (mask.shape[1], mask.shape[3]):
+        return mask[:, 0] if mask.shape[1] == 1 and mask.shape[3] != 1 else mask[..., 0]
     if mask.dim() not in (2, 3) or mask.numel() == 0:
-        raise InputError(f"A mask must be [height, width] or [frames, height, width], not {list(mask.shape)}.")
+        raise InputError(
+            f"A mask must be [height, width] or [frames, height, width], in one channel, not {list(mask.shape)}."
+        )
     return mask[None] if mask.dim() == 2 else mask
 
 

@@ -3,18 +3,19 @@
 import torch
 from torch import Tensor
 
+from .tensors import device_constant
+
 LUMA = (0.299, 0.587, 0.114)
-with torch.inference_mode(False):
-    _TO_YCC = torch.tensor([LUMA, (-0.168736, -0.331264, 0.5), (0.5, -0.418688, -0.081312)], device="cpu").T
-    _TO_RGB = torch.tensor([(1, 1, 1), (0, -0.344136, 1.772), (1.402, -0.714136, 0)], device="cpu")
+_TO_YCC = (LUMA, (-0.168736, -0.331264, 0.5), (0.5, -0.418688, -0.081312))
+_TO_RGB = ((1, 1, 1), (0, -0.344136, 1.772), (1.402, -0.714136, 0))
 
 
 def to_ycc(rgb: Tensor) -> Tensor:
-    return rgb @ _TO_YCC.to(rgb)
+    return rgb @ device_constant(_TO_YCC, rgb).T
 
 
 def to_rgb(ycc: Tensor) -> Tensor:
-    return ycc @ _TO_RGB.to(ycc)
+    return ycc @ device_constant(_TO_RGB, ycc)
 
 
 def luma(rgb: Tensor, dim: int = -1) -> Tensor:

@@ -1,6 +1,8 @@
 """Pictures as ComfyUI lays them out."""
 
+import functools
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -64,7 +66,7 @@ def from_float(values: Tensor, dtype: torch.dtype) -> Tensor:
 
 def clamp01(values: Tensor) -> Tensor:
     """Clamped to 0..1, with NaN as 0."""
-    return values.nan_to_num(0).clamp(0, 1)
+    return values.nan_to_num(0).clamp_(0, 1)
 
 
 def linear_step(values: Tensor, zero: float, one: float) -> Tensor:
@@ -79,6 +81,20 @@ def allocate(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -
     memory = np.empty(size + CACHE_LINE, np.uint8)
     start = -memory.ctypes.data % CACHE_LINE
     return torch.from_numpy(memory[start : start + size]).view(dtype).view(shape)
+
+
+def device_constant(values: tuple[Any, ...], like: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+    """Fixed numbers as a shared, read-only tensor on the device of `like`, and by default in its dtype.
+
+    They are copied there once. `new_tensor` and indexing by a list make the host wait at each call.
+    """
+    return _constant(values, like.device, dtype or like.dtype, type(like))
+
+
+@functools.cache
+def _constant(values: tuple[Any, ...], device: torch.device, dtype: torch.dtype, _kind: type) -> Tensor:
+    with torch.inference_mode(False):
+        return torch.tensor(values, dtype=dtype, device=CPU).to(device)
 
 
 def channels_first(image: Tensor) -> Tensor:

@@ -56,6 +56,7 @@ def jobs(draw):
     return image, curves, draw(st.just(1.0) | st.floats(0, 2, width=16)), mask
 
 
+@pytest.mark.filterwarnings("ignore:overflow encountered")
 @settings(max_examples=30)
 @given(job=jobs())
 def test_agrees_with_the_equations(kernel, job):
@@ -71,9 +72,7 @@ def test_agrees_with_the_equations(kernel, job):
 @pytest.mark.parametrize("dtype", TOLERANCE)
 def test_each_sample_type_is_computed_in_float32(kernel, dtype):
     image, curves = from_float(torch.rand(1, 3, 70, 4), dtype), random_curves()
-    if kernel is not portable and not kernel.accepts(image):
-        assert kernel.__name__.endswith("cuda") and not dtype.is_floating_point
-        return
+    assert kernel is portable or kernel.accepts(image)
     result, original = to_float(run(kernel, image, curves)), to_float(image)
     expected = reference.apply(original[..., :3], curves)
     torch.testing.assert_close(result[..., :3], expected, atol=TOLERANCE[dtype], rtol=0)
@@ -139,18 +138,23 @@ import importlib, triton
 from support import load_pack
 from triton.backends.compiler import GPUTarget
 
-kernel = importlib.import_module(load_pack().library.__name__ + ".ops.slicing.cuda").slice_pixels
-for pixels, everything in (("*fp32", False), ("*fp16", True)):
-    flags = dict(CHANNELS=3 + everything, GUIDED=everything, MASKED=everything, TANH=everything, BLOCK=256)
-    types = dict.fromkeys(kernel.arg_names, "i32") | dict.fromkeys(flags, "constexpr")
-    types |= dict.fromkeys(["grid", "guide", "mask", "down", "across"], "*fp32")
-    types |= dict(image=pixels, out=pixels, above="*i32", left="*i32", strength="fp32")
-    compiled = triton.compile(triton.compiler.ASTSource(kernel, types, flags), GPUTarget("cuda", 86, 32))
-    print(len(compiled.asm["cubin"]))
+def compile(kernel, types, constants):
+    types = dict.fromkeys(kernel.arg_names, "i32") | types | dict.fromkeys(constants, "constexpr")
+    source = triton.compiler.ASTSource(kernel, types, constants)
+    print(len(triton.compile(source, GPUTarget("cuda", 86, 32)).asm["cubin"]))
+
+ops = load_pack().library.__name__ + ".ops"
+slicing, resize = (importlib.import_module(f"{ops}.{name}.cuda") for name in ("slicing", "resize"))
+floats = dict.fromkeys(["grid", "guide", "mask"], "*fp32")
+floats |= dict.fromkeys(["strength", "rows_per_pixel", "columns_per_pixel"], "fp32")
+plain = dict(CHANNELS=3, TANH=False, BLOCK=256, guide=None, mask=None)
+compile(slicing.slice_pixels, floats | dict(image="*fp32", out="*fp32"), plain)
+compile(slicing.slice_pixels, floats | dict(image="*u8", out="*u8"), dict(CHANNELS=4, TANH=True, BLOCK=256))
+compile(resize.average_windows, dict(image="*u16", weights="*u16", out="*fp32"), dict(CHANNELS=4, SPAN=16, BLOCK=8))
 """
 
 
 def test_triton_compiles_for_a_real_gpu_under_comfyuis_import_name(tmp_path):
     pytest.importorskip("triton")
     sizes = python("-c", COMPILE, TRITON_INTERPRET="0", TRITON_CACHE_DIR=str(tmp_path)).stdout.split()
-    assert len(sizes) == 2 and all(int(size) > 1000 for size in sizes)
+    assert len(sizes) == 3 and all(int(size) > 1000 for size in sizes)

@@ -29,7 +29,7 @@ def test_kernels_agree_with_torchs_area_resize(kernel, size, small, channels, dt
     kernel.run(image, weights, out)
     values = to_float(image).double()
     if weighted:
-        values, out = values[..., :3] * weights[..., None], out[..., :3]
+        values[..., :3] *= weights[..., None]
     expected = F.interpolate(values.movedim(-1, 1), small, mode="area").movedim(1, -1)
     torch.testing.assert_close(out, expected.float(), atol=2e-5, rtol=0)
 
@@ -42,7 +42,32 @@ def test_values_are_clamped_before_they_are_averaged(kernel):
     assert out.flatten().tolist() == [0.5] * 3
 
 
+@pytest.mark.parametrize("name", ["triton", "pooling"])
+@pytest.mark.parametrize(
+    ("shape", "small", "dtype", "layout", "weighted"),
+    [
+        ((2, 9, 300, 3), (2, 11), torch.float32, "crop", False),
+        ((1, 5, 70, 4), (3, 37), torch.uint8, "planes", True),
+        ((1, 2, 3, 1), (5, 40), torch.float16, "one more channel", False),
+        ((2, 7, 130, 3), (1, 9), torch.uint16, "planes", True),
+    ],
+)
+def test_gpu_kernels_agree_with_the_portable_one(monkeypatch, name, shape, small, dtype, layout, weighted):
+    """Without a GPU, they run on the CPU: the Triton one in Triton's interpreter."""
+    image = from_float(torch.rand(shape), dtype)
+    expected = torch.empty(len(image), *small, shape[3])
+    portable.run(image, image[..., -1] if weighted else None, expected)
+    kernel = pytest.importorskip("mct_nodes.ops.resize.cuda") if name == "triton" else portable
+    monkeypatch.setattr(portable, "WITHOUT_POOLING", ())
+    monkeypatch.setattr(portable, "GPU_BAND_VALUES", 1000)
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    image, found = LAYOUTS[layout](image.to(device)), torch.full_like(expected, math.nan, device=device)
+    kernel.run(image, image[..., -1] if weighted else None, found)
+    torch.testing.assert_close(found.cpu(), expected)
+
+
 def test_numba_does_the_work_on_the_cpu(monkeypatch):
+    downsample(torch.ones(1, 4, 4, 3))  # its check at first use needs the portable kernel
     monkeypatch.delattr(portable, "run")
     assert torch.equal(downsample(torch.ones(2, 300, 500, 1)), torch.ones(2, 256, 256, 3))
 

@@ -118,7 +118,7 @@ def test_grey_comes_back_as_rgb():
         ({"image": torch.rand(1, 3, 8, 8)}, r"not \[1, 3, 8, 8\]"),
         ({"image": torch.rand(0, 4, 4, 3)}, "frames, height, width"),
         ({"image": torch.ones(1, 4, 4, 3).long()}, "int64"),
-        ({"mask": torch.rand(1, 4, 4, 1)}, "A mask must be"),
+        ({"mask": torch.rand(1, 4, 4, 3)}, "A mask must be"),
         ({"strength": math.nan}, "Strength"),
         ({"strength": 2.5}, "from 0 to 2"),
         ({"curves": constant(math.nan)}, "NaN"),

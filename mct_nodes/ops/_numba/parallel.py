@@ -3,12 +3,8 @@
 numba's own `prange` will not do: one of its layers dies after a fork, the other when two threads call it.
 """
 
-import contextlib
-import ctypes
 import functools
-import multiprocessing
 import os
-import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -18,25 +14,12 @@ import torch
 
 Task = TypeVar("Task")
 MIN_TASK_PIXELS, MAX_TASK_PIXELS = 1 << 16, 1 << 19
-_FIRST_PROCESS = os.getpid()
-_OMP_PAUSE_SOFT = 1
 
 
 @functools.cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """One for each process, because threads do not survive a fork."""
     return ThreadPoolExecutor(os.cpu_count(), "mct")
-
-
-def rest_torchs_threads() -> None:
-    """After an operation, OpenMP's threads spin for milliseconds on the cores that a kernel is about to need.
-
-    This tells the calling thread's team to stop; torch starts it again when it next needs it. A forked process
-    would wait for ever for threads that it did not inherit.
-    """
-    if sys.platform == "linux" and os.getpid() == _FIRST_PROCESS and multiprocessing.parent_process() is None:
-        with contextlib.suppress(AttributeError):  # a torch without OpenMP 5
-            ctypes.CDLL(torch._C.__file__).omp_pause_resource_all(_OMP_PAUSE_SOFT)
 
 
 def task_pixels(total: int) -> int:

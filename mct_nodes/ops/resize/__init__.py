@@ -1,20 +1,21 @@
 """Makes the small copy that a network sees."""
 
 import math
+from types import ModuleType
 
 import torch
 from torch import Tensor
 
 from ...errors import InputError
 from ...utils.batching import Progress, in_chunks
+from ...utils.precision import full_precision
 from ...utils.tensors import allocate, checked_image, lies_by_columns
-from ..backend import FastKernel
+from ..backend import FastKernel, check_values, require_same
 from . import portable
 
 DEFAULT_SIZE = 256
 MIN_SIZE, MAX_SIZE = 16, 4096
 MULTIPLE = 16
-FAST_KERNELS = {"cpu": FastKernel(".resize.cpu")}
 
 
 def downsample(
@@ -33,13 +34,13 @@ def downsample(
     return resize(image, height, width, progress)
 
 
+@full_precision()
 def resize(
     image: Tensor, height: int, width: int, progress: Progress | None = None, weights: Tensor | None = None
 ) -> Tensor:
     """Area averages of the image's values, which are first clamped to 0..1 as the slice clamps them.
 
-    With `weights`, float32 [frames, height, width] like the image, each pixel is first multiplied by its weight.
-    Only the colour channels of that result have a meaning.
+    With `weights`, [frames, height, width] like the image, each pixel's RGB is first multiplied by its weight.
     """
     if lies_by_columns(image):
         turned = None if weights is None else weights.mT
@@ -58,3 +59,19 @@ def resize(
 
 def nearest_multiple(length: float, multiple: int) -> int:
     return max(1, round(length / multiple)) * multiple
+
+
+def check_against_portable(kernel: ModuleType, device: torch.device) -> None:
+    """Raises unless the kernel gets a small picture right on this device, in narrow windows and in wide ones."""
+    image = check_values(2, 7, 300, 3, device=device) * 1.2 - 0.1
+    for columns in (131, 13):
+        found, expected = image.new_zeros(2, 2, 3, columns, 3)
+        kernel.run(image, None, found)
+        portable.run(image, None, expected)
+        require_same(found, expected)
+
+
+FAST_KERNELS = {
+    "cpu": FastKernel(".resize.cpu", check_against_portable),
+    "cuda": FastKernel(".resize.cuda", check_against_portable),
+}

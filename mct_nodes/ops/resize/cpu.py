@@ -50,7 +50,7 @@ def _average_band(
                 for i in range(count):
                     sums[i] += clamp01(decode(row[i]))
             else:
-                weigh(mask[source_row], ONE, channels, amounts)
+                weigh(mask[source_row], ONE, ONE, channels, amounts)
                 for i in range(count):
                     sums[i] += clamp01(decode(row[i])) * amounts[i]
         for x in range(len(lefts)):

@@ -1,32 +1,54 @@
-"""The area resize as matrix products on bands. torch's own fails on Apple GPUs unless the sizes divide."""
+"""The area resize in torch alone: differentiable, on any device, a band of rows at a time."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from ...utils.tensors import clamp01, to_float
+from ...utils.tensors import channels_first, channels_last, clamp01, to_float
 from .windows import windows
 
 BAND_VALUES = 1 << 20
 MAX_BAND_ROWS = 128
+GPU_BAND_VALUES = 1 << 25  # a 4K frame
+# torch's pooling takes the fewest launches. But it is slow on a CPU, and fails on Apple GPUs unless the sizes divide.
+WITHOUT_POOLING = ("cpu", "mps")
 
 
 def run(image: Tensor, weights: Tensor | None, out: Tensor) -> None:
-    shorter = _average_rows(image, out.shape[1], weights)
-    out[:] = _average_rows(shorter.transpose(1, 2), out.shape[2]).transpose(1, 2).clamp(max=1)
+    _, rows, columns, _ = out.shape
+    if image.device.type in WITHOUT_POOLING:
+        shorter = _average_rows(image, rows, weights)
+        out[:] = _average_rows(shorter.transpose(1, 2), columns).transpose(1, 2).clamp(max=1)
+    else:
+        out[:] = _pooled(image, weights, rows, columns)
+
+
+def _values(image: Tensor, weights: Tensor | None, band: slice) -> Tensor:
+    values = clamp01(to_float(image[:, band]))
+    if weights is None:
+        return values
+    return torch.cat([values[..., :3] * clamp01(to_float(weights[:, band, :, None])), values[..., 3:]], 3)
+
+
+def _pooled(image: Tensor, weights: Tensor | None, rows: int, columns: int) -> Tensor:
+    band_rows = max(1, GPU_BAND_VALUES // image[:, 0].numel())
+    bands = (slice(top, top + band_rows) for top in range(0, image.shape[1], band_rows))
+    narrow = [F.adaptive_avg_pool2d(channels_first(_values(image, weights, band)), (None, columns)) for band in bands]
+    return channels_last(F.adaptive_avg_pool2d(torch.cat(narrow, 2), (rows, columns)))
 
 
 def _average_rows(image: Tensor, count: int, weights: Tensor | None = None) -> Tensor:
-    starts, stops = windows(image.shape[1], count)
+    """As products with a banded matrix."""
+    height = image.shape[1]
+    starts, stops = windows(height, count)
+    edges = torch.arange(count + 1, device=image.device)[:, None] * height
+    rows = torch.arange(height, device=image.device) * count
     band_rows = min(BAND_VALUES // image[:, 0].numel(), MAX_BAND_ROWS)
-    group = max(1, band_rows * count // image.shape[1])
+    group = max(1, band_rows * count // height)
     bands = []
     for first in range(0, count, group):
-        start, stop = (torch.from_numpy(edges[first : first + group, None]) for edges in (starts, stops))
-        top, bottom = int(start[0]), int(stop[-1])
-        rows = torch.arange(top, bottom)
-        shares = ((start <= rows) & (rows < stop)) / (stop - start)
-        values = clamp01(to_float(image[:, top:bottom]))
-        if weights is not None:
-            values = values * clamp01(weights[:, top:bottom, :, None])
-        bands.append(shares.to(image.device) @ values.flatten(2))
+        last = min(first + group, count)
+        band = slice(int(starts[first]), int(stops[last - 1]))
+        inside = ((rows[band] + count > edges[first:last]) & (rows[band] < edges[first + 1 : last + 1])).float()
+        bands.append((inside / inside.sum(1, keepdim=True)) @ _values(image, weights, band).flatten(2))
     return torch.cat(bands, 1).view(len(image), count, *image.shape[2:])

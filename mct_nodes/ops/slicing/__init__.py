@@ -13,16 +13,19 @@ from torch import Tensor
 from ...curves import Curves
 from ...errors import InputError
 from ...utils.batching import Progress, frame_count, in_chunks, is_out_of_memory, items_for
+from ...utils.precision import full_precision
 from ...utils.tensors import allocate, checked_image, lies_by_columns
-from ..backend import FastKernel
+from ..backend import FastKernel, check_values, require_same
 from ..masks import checked_mask, fitted_mask
 from . import portable
 from .blend_modes import WHOLE, check_part, keep_part, part_of_curves
 
 MAX_STRENGTH = 2.0
 MAX_KNOT = 1e6
+CHECKED_WIDTH = 301  # more than one block of pixels, and no multiple of a vector
 
 
+@full_precision()
 def slice_curves(
     image: Tensor,
     curves: Curves,
@@ -93,27 +96,28 @@ def check_strength(strength: float) -> None:
 
 
 def _check_finite(curves: Curves) -> None:
+    """Curves on a GPU are not read back, which would make the host wait. There, a NaN leaves its pixels as they are."""
     for values in (curves.knots, curves.guide):
-        if values is None:
+        if values is None or not values.is_cpu:
             continue
-        # Through numpy, so as not to wake torch's threads on the cores that the slice needs.
-        numbers = values.detach().numpy() if values.is_cpu else values.detach()
+        numbers = values.detach().numpy()  # so as not to wake torch's threads on the cores that the slice needs
         if not (float(numbers.min()) > -MAX_KNOT and float(numbers.max()) < MAX_KNOT):
             raise InputError("The curves hold NaN, infinite or huge values. Make them again.")
 
 
 def check_against_portable(kernel: ModuleType, device: torch.device) -> None:
-    """Raises unless the kernel gets a tiny picture right on this device."""
-    generator = torch.Generator().manual_seed(0)
-    image, knots, mask = (
-        torch.rand(shape, generator=generator).to(device) for shape in ((2, 5, 7, 3), (2, 3, 2, 3, 4, 3), (2, 5, 7))
-    )
-    job = image * 1.2 - 0.1, Curves(knots / 2), 1.5, mask
-    found, expected = torch.zeros_like(image), torch.zeros_like(image)
-    kernel.run(*job, found)
-    portable.run(*job, expected)
-    if not torch.allclose(found, expected, atol=1e-4):
-        raise RuntimeError("its result differs from the portable kernel's")
+    """Raises unless the kernel gets small pictures right on this device.
+
+    The CPU kernel has one loop for cells that span few pixels, and one for each channel count where they span many.
+    """
+    curves = Curves(check_values(2, 3, 2, 3, 4, 3, device=device) / 2)
+    for width, channels, masked in ((7, 3, False), (CHECKED_WIDTH, 3, False), (CHECKED_WIDTH, 4, True)):
+        image = check_values(2, 5, width, channels, device=device) * 1.2 - 0.1
+        job = (image, curves, 1.5, check_values(2, 5, width, device=device)) if masked else (image, curves, 1.0, None)
+        found, expected = torch.zeros_like(image), torch.zeros_like(image)
+        kernel.run(*job, found)
+        portable.run(*job, expected)
+        require_same(found, expected)
 
 
 FAST_KERNELS = {

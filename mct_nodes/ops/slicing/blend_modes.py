@@ -2,12 +2,14 @@
 
 from dataclasses import replace
 
+import torch
 from torch import Tensor
 
 from ...curves import Curves
 from ...errors import InputError
-from ...utils.colour import LUMA
+from ...utils.colour import luma
 from ...utils.tensors import clamp01, kept_where, to_float
+from .portable import bands
 
 WHOLE, BRIGHTNESS = "all", "brightness"
 PARTS = (WHOLE, BRIGHTNESS, "colour")
@@ -24,14 +26,16 @@ def part_of_curves(curves: Curves, part: str) -> Curves | None:
         return curves
     if curves.guide is not None or curves.tanh:
         return None
-    identity = Curves.identity(curves.knots.shape[4]).knots.to(curves.knots.device)
+    device = curves.knots.device
+    ramp = torch.linspace(0, 1, curves.knots.shape[4], device=device)
+    identity = torch.eye(3, device=device)[:, None] * ramp[:, None]
     return replace(curves, knots=identity + _kept(curves.knots - identity, part))
 
 
 def keep_part(image: Tensor, graded: Tensor, part: str) -> None:
     """Takes the other part back out of `graded`, a band of rows at a time."""
-    for top in range(0, image.shape[1], 64):
-        band = slice(None), slice(top, top + 64), slice(None), slice(3)
+    for rows in bands(image, image[:, 0].numel()):
+        band = slice(None), rows, slice(None), slice(3)
         original = to_float(image[band])
         inside = clamp01(original)
         change = _kept((to_float(graded[band]) - original).nan_to_num(0), part)
@@ -39,5 +43,5 @@ def keep_part(image: Tensor, graded: Tensor, part: str) -> None:
 
 
 def _kept(change: Tensor, part: str) -> Tensor:
-    brightness = change @ change.new_tensor(LUMA)[:, None]
+    brightness = luma(change)
     return brightness.expand_as(change) if part == BRIGHTNESS else change - brightness

@@ -23,15 +23,14 @@ from .._numba.lookup import (
     look_up_slopes,
     make_slopes,
 )
-from .._numba.parallel import rest_torchs_threads, share_out, task_pixels
+from .._numba.parallel import share_out, task_pixels
 from .._numba.strides import flat_rows
-from .lattice import positions
+from ..interpolation import positions
 
 __all__ = ["accepts", "run"]
 
 BLOCK_PIXELS = 256
 PIXELS_PER_SLOPE = 2  # in a row, for a table of slopes to pay
-LARGE_JOB_PIXELS = 1 << 20
 NOTHING = np.empty(0, np.float32)
 
 
@@ -68,8 +67,6 @@ def run(image: Tensor, curves: Curves, strength: float, mask: Tensor | None, out
                 (*tables, places.view(np.int32), *scratch),
             )
 
-    if frames * height * width >= LARGE_JOB_PIXELS:
-        rest_torchs_threads()
     band_rows = max(1, task_pixels(frames * height * width) // width)
     tops = range(0, height, band_rows)
     share_out(slice_bands, [(frame, slice(top, top + band_rows)) for frame in range(frames) for top in tops])
@@ -128,7 +125,7 @@ def _slice_band(
             if tanh is not None:
                 _squash(graded[: len(samples)])
             if len(mask):
-                weigh(mask[y * width + start : y * width + stop], strength, channels, amounts)
+                weigh(mask[y * width + start : y * width + stop], strength, ZERO, channels, amounts)
             if len(mask) or strength != 1:
                 _blend(samples, graded, amounts, result)
             else:

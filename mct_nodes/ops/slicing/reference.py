@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ...curves import Curves
-from .lattice import neighbours
+from ..interpolation import neighbours
 
 
 def transform(colours: Tensor, curves: Curves) -> Tensor:
