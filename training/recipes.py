@@ -10,12 +10,14 @@ from mct_nodes.backbones import STYLE_BACKBONES, backbones_for
 from mct_nodes.backbones.base import TrainingSpec
 
 from .engine.optim import MUON, OptimConfig
+from .schemes.adain import AdaINScheme
 from .schemes.base import Scheme, SchemeContext
-from .schemes.cycle import CycleGANScheme, UnitScheme
+from .schemes.cyclegan import CycleGANScheme
 from .schemes.gram_matching import GramMatching
 from .schemes.lite_style import StyleScheme
 from .schemes.paired import Paired, PairedL1
-from .schemes.transfer import AdaINScheme, WCT2Scheme
+from .schemes.unit import UNITScheme
+from .schemes.wct2 import WCT2Scheme
 from .synthesis.task import TaskConfig
 
 LITE, PAPER = RECIPES = ("lite", "paper")
@@ -49,17 +51,13 @@ def _step_decay(done: float) -> float:
     return 0.5 ** int(10 * done)
 
 
-def _inverse_time_decay(done: float) -> float:
-    return 1 / (1 + 8 * done)
-
-
 # For style, and for two sets under the paper's recipe. A backbone's TrainingSpec names its row.
 SCHEMES = {
     "cyclegan": Recipe(CycleGANScheme, 1, OptimConfig(2e-4, _linear_decay, GAN_BETAS), both_ways=True),
-    "unit": Recipe(UnitScheme, 1, OptimConfig(1e-4, _step_decay, GAN_BETAS, weight_decay=1e-4), both_ways=True),
+    "unit": Recipe(UNITScheme, 1, OptimConfig(1e-4, _step_decay, GAN_BETAS, weight_decay=1e-4), both_ways=True),
     "lite_style": Recipe(StyleScheme, 16, MUON),
-    "adain": Recipe(AdaINScheme, 8, OptimConfig(1e-4, _inverse_time_decay)),
-    "wct2": Recipe(WCT2Scheme, 8, OptimConfig(1e-4, _linear_decay)),
+    "adain": Recipe(AdaINScheme, 8, OptimConfig(2e-4, _linear_decay)),
+    "wct2": Recipe(WCT2Scheme, 4, OptimConfig(3e-4, _linear_decay)),
 }
 
 

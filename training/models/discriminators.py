@@ -30,22 +30,23 @@ def _halvings(width: int, normed: bool) -> list[nn.Module]:
 
 
 class Discriminator(nn.Module):
-    """Judges one domain. Each of its networks sees the pictures at half the size of the one before."""
+    """A multi-scale LSGAN discriminator for one domain. Each network sees half the size of the one before."""
 
     def __init__(self, *scales: nn.Module) -> None:
         super().__init__()
         self.scales = nn.ModuleList(scales)
         start_normal(self)
 
-    def forward(self, pictures: Tensor, verdict: float) -> Tensor:
+    def forward(self, pictures: Tensor, label: float) -> Tensor:
+        """The mean squared distance of the scores from `label`, summed over the scales."""
         planes, total = channels_first(pictures) * 2 - 1, pictures.new_zeros(())
         for network in self.scales:
-            total = total + (network(planes).float() - verdict).square().mean()
+            total = total + (network(planes).float() - label).square().mean()
             planes = F.avg_pool2d(planes, 3, 2, 1, count_include_pad=False)
         return total
 
     def generator_loss(self, fakes: Tensor) -> Tensor:
-        """The generator's loss. The critic learns nothing from it, so one backward pass can train both."""
+        """It gives the discriminator no gradient, so one backward pass can train both."""
         frozen = {name: parameter.detach() for name, parameter in self.named_parameters()}
         loss: Tensor = torch.func.functional_call(self, frozen, (fakes, 1.0))
         return loss
@@ -56,7 +57,7 @@ class Discriminator(nn.Module):
 
 
 class Pool(nn.Module):
-    """Earlier fakes, half of which take the place of new ones, so that the critic does not forget them."""
+    """The image pool of Shrivastava et al. (2017). Once it is full, half of the new fakes are swapped for old ones."""
 
     fakes: Tensor
     filled: Tensor
@@ -68,13 +69,14 @@ class Pool(nn.Module):
 
     @torch.no_grad()
     def forward(self, fakes: Tensor, generator: torch.Generator) -> Tensor:
-        shown = fakes.clone()
-        places = torch.randint(2 * POOL_SIZE, (len(fakes),), generator=generator).tolist()
-        for index, place in enumerate(places):
-            if self.filled < POOL_SIZE:
-                self.fakes[self.filled] = fakes[index].half()
-                self.filled += 1
-            elif place < POOL_SIZE:
-                shown[index] = self.fakes[place]
-                self.fakes[place] = fakes[index]
+        """Reads no tensor's value, so a GPU need not wait."""
+        count, full = len(fakes), self.filled >= POOL_SIZE
+        chosen = torch.randperm(max(2 * POOL_SIZE, count), generator=generator)[:count]
+        following = self.filled + torch.arange(count, device=fakes.device)
+        slots = torch.where(full, chosen.to(fakes.device, non_blocking=True), following).clamp(max=POOL_SIZE)
+        stored = F.pad(self.fakes, (0, 0) * 3 + (0, 1))  # the spare slot takes the fakes that are not kept
+        shown = torch.where((full & (slots < POOL_SIZE))[:, None, None, None], stored[slots].to(fakes), fakes)
+        stored[slots] = fakes.half()
+        self.fakes.copy_(stored[:POOL_SIZE])
+        self.filled.add_(count).clamp_(max=POOL_SIZE)
         return shown

@@ -13,6 +13,8 @@ from mct_nodes.backbones.paper.base import BASE, Outputs
 from mct_nodes.ops.slicing.portable import transform
 from mct_nodes.utils.tensors import channels_first, channels_last
 
+LEAK = 0.1
+
 
 class Rendering(NamedTuple):
     main: Tensor  # unclamped
@@ -27,8 +29,8 @@ def reduced(pictures: Tensor, size: int) -> Tensor:
 
 
 def softly_clamped(pictures: Tensor) -> Tensor:
-    """Clamped as the slice clamps, but a pixel that is pushed too far still learns to come back."""
-    return torch.lerp(pictures.clamp(0, 1), pictures, 0.1)
+    """A leaky clamp to 0..1, so that a pixel beyond the range still has a gradient."""
+    return torch.lerp(pictures.clamp(0, 1), pictures, LEAK)
 
 
 def render(
@@ -51,7 +53,7 @@ def render(
 
 
 def random_shift(curves: Curves, shift: int, generator: torch.Generator | None) -> Curves:
-    """Padded by `shift` cells and cropped at random, so that fine detail can come only from the picture itself."""
+    """The paper's pixel-unaligned training: the grid is padded by `shift` cells and cropped at random."""
     knots = curves.knots
     for axis in (1, 2) if shift else ():
         offset = int(torch.randint(-shift, shift + 1, (), generator=generator))

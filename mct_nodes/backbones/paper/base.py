@@ -1,6 +1,6 @@
 """What turns a base model into its MCT variant: the curve head, and the base output as a bias (section 2.3)."""
 
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -9,12 +9,17 @@ from torch import Tensor, nn
 from ...curves import Curves
 from ...errors import InputError
 from ...utils.tensors import channels_first, channels_last
-from ..base import Backbone
+from ..base import Backbone, TrainingSpec, constant
 from ..layers.image_stats import non_flat_gate
 from .layers import conv
 
 KNOTS = 8
+HEAD_GAIN = 1 / 32  # keeps the first Adam steps of a zeroed head from moving the picture far
 MCT, BASE, NO_BIAS = FORMS = ("mct", "base", "no-bias")
+
+
+def paper_spec(**changes: Any) -> TrainingSpec:
+    return TrainingSpec(recipe="paper", precisions=("float32", "bfloat16", "float16"), **changes)
 
 
 class Outputs(NamedTuple):
@@ -33,20 +38,16 @@ class CurveHead(nn.Sequential):
 
     def forward(self, features: Tensor) -> Tensor:
         planes: Tensor = super().forward(features)  # type: ignore[no-untyped-call]
-        return torch.unflatten(channels_last(planes), 3, (3, KNOTS, 3)).float()
+        return torch.unflatten(channels_last(planes), 3, (3, KNOTS, 3))
 
 
 def _smooth_basis() -> Tensor:
-    """Turns the head's values into knots, losing none: whole-curve changes come easily, kinks and tints slowly."""
-    orders = torch.arange(KNOTS, device="cpu")[:, None]
+    """An invertible [72, 72] cosine basis from the head's values to knots. It damps high orders and cross-talk."""
+    orders = torch.arange(KNOTS)[:, None]
     waves = torch.cos(torch.pi * orders * orders.T / (KNOTS - 1)) / (1 + orders)
-    alike = torch.eye(3, device="cpu").flatten()  # the same curve from each channel to itself
-    colours = (torch.eye(9, device="cpu") + torch.outer(alike, alike)).view(3, 3, 3, 3)
-    return torch.einsum("abpq,jk->ajbpkq", colours, waves).reshape(9 * KNOTS, -1) / 32
-
-
-with torch.inference_mode(False):
-    _BASIS = _smooth_basis()
+    alike = torch.eye(3).flatten()  # the same curve from each channel to itself
+    colours = (torch.eye(9) + torch.outer(alike, alike)).view(3, 3, 3, 3)
+    return torch.einsum("abpq,jk->ajbpkq", colours, waves).reshape(9 * KNOTS, -1) * HEAD_GAIN
 
 
 class PaperBackbone(Backbone):
@@ -55,16 +56,18 @@ class PaperBackbone(Backbone):
     A subclass builds its layers, calls `end_with`, and says how pictures become `features`.
     """
 
+    training_spec = paper_spec()
     values_per_pixel = 512
     largest_kept_side = 1024
     smallest_side = 16
-    base_size: ClassVar[int] = 256  # what it trains at as a plain base model
 
     def __init__(self, size: int, form: str, **settings: Any) -> None:
         if form not in FORMS:
             raise InputError(f"The form must be one of {', '.join(FORMS)}, not {form!r}.")
         super().__init__(size, form=form, **settings)
         self.form = form
+        self.basis = constant(_smooth_basis())
+        self.identity = constant(Curves.identity(2 if form == BASE else KNOTS).knots)
 
     def end_with(self, output: nn.Conv2d) -> None:
         self.output = None if self.form == NO_BIAS else output
@@ -74,9 +77,9 @@ class PaperBackbone(Backbone):
         """For pictures [frames, channels, height, width] from 0 to 1."""
         raise NotImplementedError
 
-    def as_picture(self, drawn: Tensor, image: Tensor) -> Tensor:
-        """What the output layer's values stand for."""
-        return drawn
+    def as_picture(self, values: Tensor, image: Tensor) -> Tensor:
+        """The output layer's values as sRGB from 0 to 1."""
+        return values
 
     def forward(self, image: Tensor, reference: Tensor | None = None) -> Curves:
         return self.outputs(image, reference).curves
@@ -93,11 +96,10 @@ class PaperBackbone(Backbone):
         change = seen.new_zeros(())
         if self.head is not None:
             values = self.head(features)
-            change = (values.flatten(3) @ _BASIS.to(values.device)).view_as(values).float()
+            change = (values.flatten(3) @ self.basis).view_as(values).float()
         if base is not None:
             change = change + (base - seen)[..., None, None, :] / 3
-        identity = Curves.identity(2 if self.head is None else KNOTS).knots.to(seen.device)
-        return Curves(torch.addcmul(identity, change, non_flat_gate(seen)[..., None, None]))
+        return Curves(torch.addcmul(self.identity, change, non_flat_gate(seen)[..., None, None]))
 
     def base_model(self, image: Tensor, reference: Tensor | None = None) -> Tensor:
         """The plain base model's result, from running it on every pixel of a picture of any size."""

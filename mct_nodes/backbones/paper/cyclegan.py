@@ -41,12 +41,12 @@ class CycleGAN(PaperBackbone):
         features: Tensor = self.body(planes * 2 - 1)
         return features
 
-    def as_picture(self, drawn: Tensor, image: Tensor) -> Tensor:
-        return (1 + drawn.tanh()) / 2
+    def as_picture(self, values: Tensor, image: Tensor) -> Tensor:
+        return (1 + values.tanh()) / 2
 
     def finish(self, features: Tensor, image: Tensor, reference: Tensor | None = None) -> Outputs:
         if not self.logits or self.head is None or self.output is None:
             return super().finish(features, image)
-        drawn = channels_last(self.output(features)).float()
-        curves = Curves(self.head(features) + drawn[..., None, None, :] / 3, tanh=True)
-        return Outputs(curves, self.as_picture(drawn, image))
+        values = channels_last(self.output(features)).float()
+        curves = Curves(self.head(features) + values[..., None, None, :] / 3, tanh=True)
+        return Outputs(curves, self.as_picture(values, image))

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .base import MCT, PaperBackbone
+from .base import MCT, PaperBackbone, paper_spec
 from .layers import conv
 
 SCENE_SIDE = 32  # the scene branch fits only this size, which the published 512 px input gives it
@@ -28,6 +28,7 @@ def _activation(width: int) -> nn.Sequential:
 
 
 class DPE(PaperBackbone):
+    training_spec = paper_spec(shift=8)
     side_multiple = 16
     smallest_side = 32
 
@@ -64,5 +65,5 @@ class DPE(PaperBackbone):
         last: Tensor = self.last(features)
         return last
 
-    def as_picture(self, drawn: Tensor, image: Tensor) -> Tensor:
-        return image + drawn
+    def as_picture(self, values: Tensor, image: Tensor) -> Tensor:
+        return image + values

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .base import MCT, PaperBackbone
+from .base import MCT, PaperBackbone, paper_spec
 from .layers import conv, normed
 
 WIDTH = 64
@@ -35,6 +35,7 @@ class Block(nn.Sequential):
 
 
 class GCANet(PaperBackbone):
+    training_spec = paper_spec(batch_size=12, learning_rate=1e-3)
     side_multiple = 2
 
     def __init__(self, size: int = 256, form: str = MCT) -> None:
@@ -57,8 +58,8 @@ class GCANet(PaperBackbone):
         features: Tensor = self.grow(first * gates[0] + second * gates[1] + third * gates[2])
         return features
 
-    def as_picture(self, drawn: Tensor, image: Tensor) -> Tensor:
-        return image + drawn / 255
+    def as_picture(self, values: Tensor, image: Tensor) -> Tensor:
+        return image + values / 255
 
 
 def _edges(planes: Tensor) -> Tensor:

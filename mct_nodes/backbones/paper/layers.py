@@ -31,8 +31,8 @@ def translation_block(width: int) -> Residual:
     return Residual(normed(first), second, nn.InstanceNorm2d(width))
 
 
-def start_normal(network: nn.Module, spread: float = 0.02, bias: float = 0.0) -> None:
+def start_normal(network: nn.Module, std: float = 0.02, bias: float = 0.0) -> None:
     for layer in network.modules():
         if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d) and layer.bias is not None:
-            nn.init.normal_(layer.weight, 0, spread)
+            nn.init.normal_(layer.weight, 0, std)
             nn.init.constant_(layer.bias, bias)

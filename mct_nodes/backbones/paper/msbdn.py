@@ -3,7 +3,7 @@
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .base import MCT, PaperBackbone
+from .base import MCT, PaperBackbone, paper_spec
 from .layers import conv
 
 WIDTHS = (16, 32, 64, 128, 256)
@@ -43,6 +43,7 @@ class Fusion(nn.Module):
 
 
 class MSBDN(PaperBackbone):
+    training_spec = paper_spec(batch_size=16, learning_rate=1e-4)
     side_multiple = 16
     smallest_side = 32
 

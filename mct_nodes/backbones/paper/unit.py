@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from .base import MCT, PaperBackbone
+from .base import MCT, PaperBackbone, paper_spec
 from .layers import conv, normed, translation_block
 
 
@@ -15,8 +15,8 @@ class PictureNorm(nn.Module):
         self.weight, self.bias = nn.Parameter(torch.rand(width, 1, 1)), nn.Parameter(torch.zeros(width, 1, 1))
 
     def forward(self, features: Tensor) -> Tensor:
-        spread, mean = torch.std_mean(features.float(), (1, 2, 3), keepdim=True)
-        return torch.addcmul(self.bias, features - mean, self.weight / (spread + 1e-5))
+        std, mean = torch.std_mean(features.float(), (1, 2, 3), keepdim=True)
+        return torch.addcmul(self.bias, features - mean, self.weight / (std + 1e-5))
 
 
 def _grow(inputs: int, outputs: int) -> nn.Sequential:
@@ -25,6 +25,7 @@ def _grow(inputs: int, outputs: int) -> nn.Sequential:
 
 
 class UNIT(PaperBackbone):
+    training_spec = paper_spec(scheme="unit")
     side_multiple = 4
 
     def __init__(self, size: int = 256, form: str = MCT) -> None:
@@ -49,5 +50,5 @@ class UNIT(PaperBackbone):
         features: Tensor = self.decoder(self.encode(planes))
         return features
 
-    def as_picture(self, drawn: Tensor, image: Tensor) -> Tensor:
-        return (1 + drawn.tanh()) / 2
+    def as_picture(self, values: Tensor, image: Tensor) -> Tensor:
+        return (1 + values.tanh()) / 2

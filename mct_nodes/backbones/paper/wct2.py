@@ -7,47 +7,43 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ...curves import Curves
-from ...utils.colour import LUMA
-from ...utils.tensors import channels_first
-from ..base import StyleBackbone
-from .base import MCT, Outputs, PaperBackbone
+from .base import MCT, Outputs, paper_spec
+from .guides import grey_guide, guided
 from .layers import conv
-from .vgg import VGG, decoder_steps, mean_and_spread, shares
+from .vgg import VGG, VGGBackbone, decoder_steps, position_weights
 
-# The low band and the three high ones, over the four pixels of a 2 x 2 block.
-HAAR = ((0.5, 0.5, 0.5, 0.5), (-0.5, 0.5, -0.5, 0.5), (-0.5, -0.5, 0.5, 0.5), (0.5, -0.5, -0.5, 0.5))
-MAX_GUIDE_GAIN = 2.0
+RIDGE = 1.0  # added to every covariance's eigenvalues, so that faint directions are hardly whitened
 
 
 def bands(features: Tensor) -> list[Tensor]:
-    kernels = features.new_tensor(HAAR).view(4, 1, 1, 2, 2).expand(-1, features.shape[1], -1, -1, -1)
-    return [F.conv2d(features, kernel, stride=2, groups=len(kernel)) for kernel in kernels]
+    """The orthonormal Haar transform of each 2 x 2 block: LL, LH, HL and HH."""
+    top, bottom = features[:, :, ::2] / 2, features[:, :, 1::2] / 2
+    low, high = bottom + top, bottom - top
+    return [each[..., 1::2].add(each[..., ::2], alpha=sign) for each in (low, high) for sign in (1, -1)]
 
 
 def unpooled(parts: list[Tensor]) -> list[Tensor]:
     """Each band at the size it came from. Their sum is what was pooled."""
-    kernels = parts[0].new_tensor(HAAR).view(4, 1, 1, 2, 2).expand(-1, parts[0].shape[1], -1, -1, -1)
-    return [
-        F.conv_transpose2d(part, kernel, stride=2, groups=len(kernel))
-        for part, kernel in zip(parts, kernels, strict=True)
-    ]
+    height, width = (2 * side for side in parts[0].shape[2:])
+    down, across = (torch.arange(side, device=parts[0].device).remainder(2) * 2 - 1 for side in (height, width))
+    signs = (1, across, down[:, None], down[:, None] * across)
+    return [F.interpolate(part / 2, scale_factor=2) * sign for part, sign in zip(parts, signs, strict=True)]
 
 
 def statistics(features: Tensor, planes: Tensor, power: float) -> tuple[Tensor, Tensor]:
-    """The mean, and a power of the covariance plus the identity."""
-    flat, weights = features.flatten(2), shares(planes, features)
+    """The mean, and a power of the covariance plus RIDGE times the identity."""
+    flat, weights = features.flatten(2), position_weights(planes, features)
     mean = (flat * weights).sum(2, keepdim=True)
     centred = flat - mean
     # In double precision on the CPU: Apple GPUs have no eigh, and float32 fails on the features of flat pictures.
     values, vectors = torch.linalg.eigh(((centred * weights) @ centred.mT).cpu().double())
-    return mean, ((vectors * (values[:, None].relu() + 1) ** power) @ vectors.mT).to(flat)
+    return mean, ((vectors * (values[:, None].relu() + RIDGE) ** power) @ vectors.mT).to(flat)
 
 
-class WCT2(PaperBackbone, StyleBackbone):
+class WCT2(VGGBackbone):
     """Without a reference, as in training, it rebuilds the picture. Its curves look colours up by their grey."""
 
-    side_multiple = 8
+    training_spec = paper_spec(scheme="wct2")
     values_per_pixel = 1024
 
     def __init__(self, size: int = 256, form: str = MCT, vgg: int = 19) -> None:
@@ -87,18 +83,5 @@ class WCT2(PaperBackbone, StyleBackbone):
         return features
 
     def finish(self, features: Tensor, image: Tensor, reference: Tensor | None = None) -> Outputs:
-        guide = F.pad(image.new_tensor(LUMA), (0, 1)).expand(len(image), 3, 4)
-        if reference is not None:
-            (mean, spread), (new_mean, new_spread) = _brightness(image), _brightness(reference)
-            gain = (new_spread / spread).clamp(1 / MAX_GUIDE_GAIN, MAX_GUIDE_GAIN)
-            guide = guide * gain + F.pad(new_mean - gain * mean, (3, 0))
-        seen = (F.pad(image[..., :3], (0, 1), value=1) @ guide[:, None].mT).float().clamp(0, 1)
-        base = self._base(features, image)
-        curves: Curves = self.curves(features, seen, base)
-        return Outputs(replace(curves, guide=guide), base)
-
-
-def _brightness(image: Tensor) -> tuple[Tensor, Tensor]:
-    grey = (image[..., :3] @ image.new_tensor(LUMA))[:, None]
-    mean, spread = mean_and_spread(grey, channels_first(image))
-    return mean[:, 0], spread[:, 0]
+        guide, base = grey_guide(image, reference), self._base(features, image)
+        return Outputs(replace(self.curves(features, guided(image, guide), base), guide=guide), base)
