@@ -1,20 +1,31 @@
 """Curves in safetensors files, so that a grade made on a proxy can be applied later."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import torch
 
 from ..curves import Curves
 from ..errors import InputError
-from .container import opened, save_tensors
+from ..ops.thumbnail import SIDE
+from .container import kind_of, opened, save_tensors
 
 SUFFIX = ".curves.safetensors"
 KIND = "curves"
 
 
-def save_curves(path: str | Path, curves: Curves) -> None:
-    tensors = {"knots": curves.knots} | ({} if curves.guide is None else {"guide": curves.guide})
-    save_tensors(Path(path), KIND, tensors, {"tanh": curves.tanh, "fitted_to": curves.fitted_to})
+def save_curves(path: str | Path, curves: Curves, replace: bool = True) -> None:
+    """Global curves are saved without their thumbnail, since they suit any picture."""
+    named = {"knots": curves.knots, "guide": curves.guide, "thumbnail": curves.thumbnail if curves.is_local else None}
+    tensors = {name: tensor for name, tensor in named.items() if tensor is not None}
+    save_tensors(Path(path), KIND, tensors, {"tanh": curves.tanh, "fitted_to": curves.fitted_to}, replace)
+
+
+def is_curves_file(path: Path) -> bool:
+    """By its name, or else by its description, so that a renamed file is known too."""
+    with suppress(InputError):
+        return path.name.endswith(SUFFIX) or kind_of(path) == KIND
+    return False
 
 
 def load_curves(path: str | Path, start: int = 0, count: int | None = None) -> Curves:
@@ -32,7 +43,11 @@ def load_curves(path: str | Path, start: int = 0, count: int | None = None) -> C
             tensors = {name: file.get_slice(name)[chosen].clone() for name in file.keys()}  # noqa: SIM118
             size = description["fitted_to"]
             fitted_to = None if size is None else (max(1, int(size[0])), max(1, int(size[1])))
-            curves = Curves(tensors["knots"], tensors.get("guide"), bool(description["tanh"]), fitted_to)
+            samples = tensors.pop("thumbnail", None)
+            if samples is not None and (samples.shape[1:], samples.dtype) != ((SIDE, SIDE, 4), torch.uint8):
+                raise ValueError("the thumbnail is malformed")
+            tanh = bool(description["tanh"])
+            curves = Curves(tensors["knots"], tensors.get("guide"), tanh, fitted_to, thumbnail=samples)
         except InputError as error:
             raise InputError(f"{path}: {error}") from error
         except (LookupError, TypeError, ValueError) as error:
