@@ -26,6 +26,7 @@ from .optim import OptimConfig
 CHECKPOINT = "checkpoint.mct"
 CHECKPOINT_SECONDS = 30
 CHECKPOINT_COST = 0.02  # the largest share of a run's time that may go into writing them
+SMALL_NETWORK = 2_000_000  # parameters; such a network is also saved at each validation
 VALIDATIONS = 10
 MAX_BAD_STEPS = 10
 WARM_UP_STEPS, WARM_UP_SHARE = 200, 0.05  # of the discriminators; whichever ends first
@@ -67,6 +68,7 @@ def train(state: State, config: RunConfig, folder: Path) -> bool:
     layout = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
     bar = tqdm(total=1, initial=done, bar_format=layout, disable=None if is_main else True)
     bad_steps, started = 0, None
+    small = sum(parameter.numel() for parameter in state.network.parameters()) < SMALL_NETWORK
     with bar, _stop_requests() as stop:
         for sample in samples:
             loss, learned = _step(state, wrapped, sample, seeded(*seed, STEP_STREAM, progress.step), config, scaler)
@@ -85,7 +87,7 @@ def train(state: State, config: RunConfig, folder: Path) -> bool:
                 bar.update(done - before)
                 if validating := int(done * VALIDATIONS) > int(before * VALIDATIONS):
                     _validate(state, folder)
-                if stopping or (learned and (validating or progress.seconds > save_at)):
+                if stopping or done == 1 or (learned and ((validating and small) or progress.seconds > save_at)):
                     began = time.monotonic()
                     state.save(folder / CHECKPOINT)
                     save_at = progress.seconds + max(CHECKPOINT_SECONDS, (time.monotonic() - began) / CHECKPOINT_COST)

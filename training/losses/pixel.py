@@ -8,6 +8,7 @@ from mct_nodes.backbones.layers.mobilenet import MobileNet
 from mct_nodes.utils.tensors import channels_first
 
 BLACK, WHITE = 0.004, 0.996  # within one 8-bit level
+COARSE_GRID_STEPS = 32  # on a finer grid, differences between cells are scaled up to this one's
 SMOOTH_STEP, SMOOTH_BEND = 0.015, 0.025  # steps between pixels at which a smooth area's weight has fallen to 1 / e
 GRAM_LAYERS = (1, 3, 7)
 
@@ -47,7 +48,7 @@ def roughness(curves: Curves, bend_penalty: float, patch_penalty: float) -> Tens
     greys = curves.knots.mT.sum(3).clamp(-0.2, 1.2)
     bends = greys.diff(n=2).abs().mean()
     patches = greys.diff(dim=1).abs().mean() + greys.diff(dim=2).abs().mean()
-    return bend_penalty * bends + patch_penalty * patches
+    return bend_penalty * bends + patch_penalty * patches * max(1, (greys.shape[1] - 1) / COARSE_GRID_STEPS)
 
 
 def grams(encoder: MobileNet, pictures: Tensor) -> list[Tensor]:

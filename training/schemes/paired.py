@@ -43,7 +43,7 @@ class Paired(PairedL1):
 
     def prepare(self, network: Backbone, sample: PairSample, generator: torch.Generator) -> Any:
         source, target, weights, regions = super().prepare(network, sample, generator)
-        side = min(self.task.loss_side, self.context.size)
+        side = min(max(self.task.loss_side, network.training_spec.loss_side), self.context.size)
         features = network.extract_features(reduced(source, network.size))
         regions = None if regions is None else subsample(regions, side, side)
         return features, PairBatch(subsample(source, side, side), subsample(target, side, side), weights, regions)

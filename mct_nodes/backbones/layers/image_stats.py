@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ...ops.colour_stats import rising_order
-from ...utils.tensors import channels_first, channels_last
+from ...utils.tensors import channels_first, channels_last, device_constant
 
 CELL = 8  # pixels a side
 LEVELS = (0, 0.01, 0.04, 0.12, 0.3, 0.5, 0.7, 0.88, 0.96, 0.99, 1)  # quantiles
@@ -33,7 +33,8 @@ def measure(image: Tensor) -> tuple[Tensor, Tensor]:
     ]
 
     ranked = torch.cat([colours, small], 1).flatten(2)
-    order = rising_order(ranked)[..., [round(level * (ranked.shape[2] - 1)) for level in LEVELS]]
+    ranks = tuple(round(level * (ranked.shape[2] - 1)) for level in LEVELS)
+    order = rising_order(ranked)[..., device_constant(ranks, ranked, torch.long)]
     of_colours, of_small = ranked.gather(2, order)[..., None].split([9, 3], 1)
     scene = [
         _opponent(of_colours * 3 - 1.5, (of_colours + 0.02).log() + 1),
