@@ -81,6 +81,56 @@ def test_test_splits_are_scored_and_never_trained_on(tmp_path):
         find_examples(tmp_path / "only")
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "Café 2  ",
+        "CAFÉ 2.JPG",
+        "Cafe\u0301 2",
+        "input/Café 2.jpg",
+        "D:\\sets\\raw\\café 2.dng",
+        '"./target/café 2.tif"',
+    ],
+)
+def test_a_test_list_is_understood_however_it_is_written(tmp_path, encoding, line):
+    touch(tmp_path, *(f"set/{side}/{name}.jpg" for side in ("input", "target") for name in ("a", "Café 2")))
+    (tmp_path / "set" / "Test.TXT").write_text(f"{line}\r\n\r\n", encoding)
+    training, test = find_examples(tmp_path), find_examples(tmp_path, test=True)
+    assert [source.stem for source, _ in training.examples] == ["a"] and not training.problems
+    assert [source.stem for source, _ in test.examples] == ["Café 2"]
+
+
+def test_a_list_holds_out_whole_scenes_and_names_what_it_cannot_find(tmp_path):
+    inputs = ["x/1_0.8.png", "x/1_0.9.png", "x/2_0.8.png", "x/3_0.8.png", "y/3_0.8.png"]
+    touch(tmp_path, *(f"hazy/{name}" for name in inputs), *(f"gt/{name[:3]}.png" for name in inputs))
+    (tmp_path / "val.txt").write_text("1_0.8\nhazy/x/3_0.8.png,gt/x/3.png\nmistyped")
+    layout = find_examples(tmp_path)
+    assert [source for source, _ in names(layout.examples)] == ["hazy/x/2_0.8.png", "hazy/y/3_0.8.png"]
+    assert len(layout.problems) == 1 and "'mistyped'" in layout.problems[0]
+
+
+@pytest.mark.parametrize("split", ["test", "Test_Set", "val2017", "eval15", "fivek-test", "old/testing"])
+def test_a_test_folder_is_held_out_at_any_depth(tmp_path, split):
+    touch(tmp_path, "same/input/latest/a.jpg", "same/target/latest/a.jpg")
+    touch(tmp_path, f"same/input/{split}/b.jpg", f"same/target/{split}/b.jpg")
+    touch(tmp_path, "flat/input/a.jpg", f"flat/input/{split}/b.jpg", "flat/target/a.jpg", "flat/target/b.jpg")
+    touch(tmp_path, "plain/Val Gardena/a.jpg", f"plain/{split}/b.jpg")
+    for kind in ("same", "flat", "plain"):
+        assert [example[0].stem for example in find_examples(tmp_path / kind).examples] == ["a"]
+    assert [source.stem for source, _ in find_examples(tmp_path / "flat", test=True).examples] == ["b"]
+    assert "b.jpg" in find_examples(tmp_path / "plain").problems[0]
+
+
+def test_another_picture_of_a_like_name_is_not_given_the_same_target(tmp_path):
+    doubtful = ["100/IMG_1.jpg", "101/IMG_1.jpg", "beach_2.jpg", "dunes_2.jpg", "7_2.jpg"]
+    touch(tmp_path, *(f"input/{name}" for name in [*doubtful, "beach.jpg", "7.jpg"]))
+    touch(tmp_path, *(f"target/{name}.jpg" for name in ("IMG_1", "beach", "dunes", "7")))
+    layout = find_examples(tmp_path)
+    assert [source.name for source, _ in layout.examples] == ["7.jpg", "beach.jpg"]
+    assert all(any(str(tmp_path / "input" / name) in said for said in layout.problems) for name in doubtful)
+
+
 def test_two_domains_are_read_in_either_direction(tmp_path):
     touch(tmp_path, "trainA/day.jpg", "trainB/dusk.jpg", "testA/x.jpg")
     forwards, backwards = find_examples(tmp_path), find_examples(tmp_path, backwards=True)

@@ -1,9 +1,8 @@
 """Works out which files in a data folder make up each example."""
 
 import os
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +10,8 @@ import numpy as np
 
 from mct_nodes import InputError
 from mct_nodes.io.folders import pairing_name, picture_names
+
+from .splits import Names, in_test_split
 
 # Folders of inputs, each with the names that its targets may have: ours, RESIDE's and those of FiveK's exports.
 PARTNERS = {
@@ -21,11 +22,7 @@ PARTNERS = {
     "its_haze": ("its_clear",),
     "synthetic": ("original",),
 }
-TEST_FOLDER = re.compile(r"test(ing)?|val(idation)?|sots|hsts")
-TEST_LIST = "test.txt"
 MAX_DEPTH = 2
-
-Names = tuple[str, ...]  # (photo,) or (input, target), relative to the data folder
 
 
 class Examples:
@@ -48,7 +45,7 @@ class Examples:
 
 class Layout(NamedTuple):
     examples: Examples  # photos, pairs, or the domain to translate from
-    problems: list[str]  # one for each picture that cannot be in an example
+    problems: list[str]  # what was left out, and why
     goal: Examples | None = None
     photos: Examples | None = None  # beside the two domains
 
@@ -63,12 +60,18 @@ def find_examples(
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder.")
     children = _children(folder)
+    problems: list[str] = []
+
+    def photos(root: Path) -> Examples:
+        found = _photos(root, without)
+        return Examples(root, found if test else _split(root, found, False, problems))
+
     domains = [f"{'test' if test else 'train'}{side}" for side in "AB"]
     if children.keys() & {"traina", "trainb", "testa", "testb"}:
         if missing := [name for name in domains if name.lower() not in children]:
             raise InputError(f"{folder} lacks {missing[0]}/. Unpaired sets need {domains[0]}/ and {domains[1]}/.")
-        first, second = (_photos(children[name.lower()], without) for name in domains[:: -1 if backwards else 1])
-        return Layout(first, [], second, _photos(children["photos"], without) if "photos" in children else None)
+        first, second = (photos(children[name.lower()]) for name in domains[:: -1 if backwards else 1])
+        return Layout(first, problems, second, photos(children["photos"]) if "photos" in children else None)
 
     found = list(_paired_folders(folder, MAX_DEPTH))
     if not found:
@@ -76,16 +79,9 @@ def find_examples(
             raise InputError(f"{folder} has only one of input/ and target/. Pairs need both.")
         if unpaired:
             raise InputError(f"--unpaired needs input/ and target/, or trainA/ and trainB/, and {folder} has neither.")
-        return Layout(_photos(folder, without), [])
+        return Layout(photos(folder), problems)
 
-    in_split = [sides for sides in found if _is_test(sides[0].relative_to(folder)) == test]
-    if not in_split and not test:
-        raise InputError(f"{folder} holds only test or validation pairs, which are not for training.")
-    problems: list[str] = []
-    pairs = [pair for sides in in_split or found for pair in _pair(folder, *sides, problems)]
-    if (folder / TEST_LIST).is_file():
-        listed = set((folder / TEST_LIST).read_text("utf-8-sig", "replace").splitlines())
-        pairs = [pair for pair in pairs if listed.isdisjoint((Path(pair[0]).stem, Path(pair[0]).name)) != test]
+    pairs = _split(folder, [pair for sides in found for pair in _pair(folder, *sides, problems)], test, problems)
     if not unpaired:
         return Layout(Examples(folder, pairs), problems)
     # As the paper does with FiveK: no scene is on both sides.
@@ -100,11 +96,11 @@ def _children(folder: Path) -> dict[str, Path]:
         return {entry.name.lower(): Path(entry) for entry in entries if entry.is_dir() and entry.name[0] != "."}
 
 
-def _photos(folder: Path, without: Path | None) -> Examples:
+def _photos(folder: Path, without: Path | None) -> list[Names]:
     skipped: tuple[str, ...] = ()
     if without and without.resolve().is_relative_to(folder.resolve()):
         skipped = (f"{without.resolve().relative_to(folder.resolve())}{os.sep}",)
-    return Examples(folder, ((name,) for name in picture_names(folder) if not name.startswith(skipped)))
+    return [(name,) for name in picture_names(folder) if not name.startswith(skipped)]
 
 
 def _paired_folders(folder: Path, depth: int) -> Iterator[tuple[Path, Path]]:
@@ -117,25 +113,41 @@ def _paired_folders(folder: Path, depth: int) -> Iterator[tuple[Path, Path]]:
             yield from _paired_folders(child, depth - 1)
 
 
-def _is_test(relative: Path) -> bool:
-    return any(TEST_FOLDER.fullmatch(part.lower()) for part in relative.parts)
+def _split(folder: Path, examples: list[Names], test: bool, problems: list[str]) -> list[Names]:
+    """The training or the test examples. A folder without a test split is scored whole."""
+    marks = in_test_split(folder, examples, problems)
+    if not any(marks):
+        return examples
+    if all(marks) and not test:
+        raise InputError(f"{folder} holds only test or validation examples, which are not for training.")
+    if not test and len(examples[0]) == 1:  # a photographer's folder may be called "test" by chance
+        first = examples[marks.index(True)][0]
+        problems.append(f"{sum(marks)} photos of a test or validation split, such as {folder / first}.")
+    return [example for example, mark in zip(examples, marks, strict=True) if mark == test]
 
 
 def _pair(folder: Path, inputs: Path, targets: Path, problems: list[str]) -> Iterator[Names]:
     by_name: dict[str, tuple[str, ...]] = defaultdict(tuple)
     for target in picture_names(targets):
         by_name[pairing_name(target)] += (target,)
-    flat = not any(os.sep in name for name in by_name)  # RESIDE spreads only its hazy pictures over subfolders
     sources, used = picture_names(inputs), set()
     if not sources and any(inputs.rglob("*.[dD][nN][gG]")):
         raise InputError(f"{inputs} holds raw DNG files. Export them as TIFF, PNG or JPEG first.")
     input_folder, target_folder = (f"{side.relative_to(folder)}{os.sep}" for side in (inputs, targets))
-    for source in sources:
-        name = pairing_name(source.rpartition(os.sep)[2] if flat else source)
-        # RESIDE calls the hazy versions of 1400.png 1400_3.png or 1400_0.8_0.2.jpg.
-        while name not in by_name and "_" in name.rpartition(os.sep)[2][1:]:
-            name = name.rpartition("_")[0]
-        partners = by_name.get(name, ())
+    flat = not any(os.sep in name for name in by_name)  # RESIDE spreads only its hazy pictures over subfolders
+    names = [pairing_name(source.rpartition(os.sep)[2] if flat else source) for source in sources]
+    homes: dict[str, set[str]] = defaultdict(set)
+    for source, name in zip(sources, names, strict=True):
+        homes[name].add(source.rpartition(os.sep)[0])
+    for source, name in zip(sources, names, strict=True):
+        scene = _scene(name, by_name)
+        partners = by_name.get(scene, ())
+        if partners and len(homes[name]) > 1:
+            problems.append(f"{inputs / source} has namesakes in other folders, and {targets} has only {partners[0]}.")
+            continue
+        if partners and scene != name and (scene in homes or not _has_versions(scene, inputs)):
+            problems.append(f"{inputs / source} has no partner in {targets}; {partners[0]} may be another picture's.")
+            continue
         if len(partners) > 1:
             suffix = Path(source).suffix.lower()
             partners = tuple(other for other in partners if other.lower().endswith(suffix)) or partners
@@ -148,3 +160,15 @@ def _pair(folder: Path, inputs: Path, targets: Path, problems: list[str]) -> Ite
             problems.append(f"{inputs / source} has no partner in {targets}.")
     unused = (name for names in by_name.values() for name in names if name not in used)
     problems += [f"{targets / name} has no partner in {inputs}." for name in unused]
+
+
+def _scene(name: str, targets: Container[str]) -> str:
+    """RESIDE calls the hazy versions of 1400.png 1400_3.png or 1400_0.8_0.2.jpg."""
+    while name not in targets and "_" in name.rpartition(os.sep)[2][1:]:
+        name = name.rpartition("_")[0]
+    return name
+
+
+def _has_versions(scene: str, inputs: Path) -> bool:
+    """Outside haze sets and numbered scenes, beach_2.jpg is more likely a second photo than a version of beach.jpg."""
+    return "haz" in inputs.name.lower() or scene.rpartition(os.sep)[2].isdigit()

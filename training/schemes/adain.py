@@ -24,7 +24,7 @@ from .transfer import held_out_pairs
 CONTENT_WEIGHT = 0.5
 STYLE_WEIGHTS = (4.0, 3.0, 2.0, 0.25)  # relu1_1 to relu4_1
 GRADIENT_WEIGHT = 100.0
-BEND_PENALTY, PATCH_PENALTY, GLOW_PENALTY = 2.0, 2.0, 20.0
+BEND_PENALTY, PATCH_PENALTY, GLOW_PENALTY = 0.5, 0.5, 5.0
 
 
 def gradient_loss(result: Tensor, source: Tensor) -> Tensor:
