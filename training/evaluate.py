@@ -22,7 +22,7 @@ from mct_nodes.utils.tensors import clamp01, to_float
 from .data.cache import read_example
 from .data.discovery import Examples, find_examples
 from .engine.args import run_command
-from .metrics import scores as measures
+from .metrics.scores import Extractor, against_target, between_sets, feature_extractor
 from .metrics.validation import Sheet
 from .recipes import BACKWARDS
 
@@ -74,7 +74,7 @@ def _run(arguments: argparse.Namespace) -> int:
 
     if layout.goal is not None:
         scores = _unpaired(
-            translate, layout.examples, layout.goal, measures.describer(arguments.features, device), sheet
+            translate, layout.examples, layout.goal, feature_extractor(arguments.features, device), sheet
         )
     elif layout.examples.paired:
         scores = _paired(translate, layout.examples, sheet)
@@ -82,7 +82,7 @@ def _run(arguments: argparse.Namespace) -> int:
         raise InputError(
             f"{arguments.data} has nothing to score against. Use input/ and target/, or testA/ and testB/."
         )
-    sheet.write(path)
+    sheet.write(path, replace=arguments.sheet is not None)
     if arguments.json:
         print(json.dumps(scores))
     else:
@@ -108,23 +108,23 @@ def _paired(translate: Callable[[Tensor, Tensor], Tensor], examples: Examples, s
         if target.shape != source.shape:
             target = resize(target, *source.shape[1:3])
         result = translate(source, target)
-        rows["model"].append(measures.against_target(result, target))
-        rows["untouched"].append(measures.against_target(source, target))
+        rows["model"].append(against_target(result, target))
+        rows["untouched"].append(against_target(source, target))
         sheet.add(*map(_thumbnail, (source, result, target)))
     return {name: {key: fmean(each[key] for each in found) for key in found[0]} for name, found in rows.items()}
 
 
 def _unpaired(
-    translate: Translate, sources: Examples, goals: Examples, describe: measures.Describe, sheet: Sheet
+    translate: Translate, sources: Examples, goals: Examples, extract: Extractor, sheet: Sheet
 ) -> Scores:
     rows: dict[str, list[Tensor]] = {"model": [], "untouched": []}
     for (source,) in _readable(sources, at_least=2):
         result = translate(source)
-        rows["model"].append(describe(result))
-        rows["untouched"].append(describe(source))
+        rows["model"].append(extract(result))
+        rows["untouched"].append(extract(source))
         sheet.add(_thumbnail(source), _thumbnail(result))
-    real = torch.cat([describe(goal) for (goal,) in _readable(goals, at_least=2)])
-    return {name: measures.between_sets(torch.cat(found), real) for name, found in rows.items()}
+    real = torch.cat([extract(goal) for (goal,) in _readable(goals, at_least=2)])
+    return {name: between_sets(torch.cat(found), real) for name, found in rows.items()}
 
 
 def _readable(examples: Examples, at_least: int) -> Iterator[list[Tensor]]:

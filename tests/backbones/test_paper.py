@@ -7,6 +7,7 @@ from mct_nodes.backbones import BACKBONES, STYLE_BACKBONES
 from mct_nodes.backbones.paper import wct2
 from mct_nodes.model import Model
 from mct_nodes.ops.resize import resize
+from mct_nodes.ops.slicing.portable import transform
 
 PUBLISHED_SIZES = {
     "cyclegan": 11_378_179,
@@ -82,6 +83,11 @@ def test_haar_pooling_loses_nothing():
     torch.testing.assert_close(sum(wct2.unpooled(wct2.bands(features))), features)
 
 
+def test_haar_bands_have_the_published_signs_and_order():
+    block = torch.tensor([[1.0, 2.0], [4.0, 8.0]])[None, None]
+    assert [band.item() for band in wct2.bands(block)] == [7.5, 2.5, 4.5, 1.5]
+
+
 def test_wct2_looks_up_greys_at_the_brightness_of_the_reference():
     image = resize(sample("portrait"), 32, 32)
     reference = 0.7 * image.flip(2) + 0.2
@@ -89,3 +95,18 @@ def test_wct2_looks_up_greys_at_the_brightness_of_the_reference():
     seen = image @ guide[:, :3].T + guide[:, 3]
     expected = (0.7 * image + 0.2) @ torch.tensor([0.299, 0.587, 0.114])
     torch.testing.assert_close(seen, expected[..., None].expand_as(seen), atol=2e-3, rtol=0)
+
+
+@pytest.mark.parametrize("form", ["no-bias", "mct"])
+def test_matched_adain_carries_the_pictures_detail_once(form):
+    network, image = built("adain", form=form, matched=True), 0.2 + 0.6 * torch.rand(1, 32, 32, 3)
+    reference = 0.7 * image.flip(2) + torch.tensor([0.2, 0.1, 0.0])
+    result = transform(image, network(image, reference))
+    error = result - reference.flip(2)
+    assert error.diff(dim=2).abs().max() < 0.01
+    assert form == "mct" or error.abs().max() < 1e-3
+
+
+def test_matched_adain_leaves_a_flat_frame_alone():
+    black = torch.zeros(1, 32, 32, 3)
+    assert slice_curves(black, built("adain", matched=True)(black, torch.rand(1, 32, 32, 4))).max() < 1e-6

@@ -62,6 +62,13 @@ def test_unpaired_sets_get_fid_and_kid(evaluate, domains, photos):
     assert "nothing to score against" in evaluate("retouch", "--data", photos)[1]
 
 
+def test_inception_is_given_every_pixel_to_resize_in_its_own_way(monkeypatch):
+    monkeypatch.setattr("torchmetrics.image.fid.NoTrainInceptionV3", lambda *_: torch.nn.Identity())
+    pixels = torch.randint(256, (1, 40, 500, 3), dtype=torch.uint8)
+    seen = measures.feature_extractor("inception", torch.device("cpu"))(pixels / 255)
+    assert torch.equal(seen, pixels.movedim(-1, 1))
+
+
 def test_measures_have_their_known_values_in_bands_of_any_height(monkeypatch):
     black, image = torch.zeros(1, 40, 20, 3), torch.rand(1, 40, 20, 3)
     assert measures.against_target(image, image) == pytest.approx({"psnr": 50, "ssim": 1, "delta_e": 0}, abs=1e-4)

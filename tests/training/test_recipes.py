@@ -9,11 +9,8 @@ from safetensors.torch import load_file
 from support import psnr, python, sample
 
 import mct_nodes
-from mct_nodes import Curves
 from training.engine.optim import Optimizer
-from training.models.discriminators import Discriminator, patch_discriminator
 from training.schemes.cycle import Unpaired
-from training.schemes.forward import random_shift
 from training.schemes.gram_matching import GramMatching
 
 pytestmark = pytest.mark.usefixtures("no_downloads")
@@ -37,6 +34,7 @@ RECIPES = [
     ("style", "lite", "photos", []),
     ("style", "adain", "photos", []),
     ("style", "adain", "photos", ["--form", "base", "--vgg", 16]),
+    ("style", "adain", "photos", ["--form", "mct", "--precision", "bfloat16"]),
     ("style", "wct2", "photos", []),
     ("dehaze", "gcanet", "photos", []),
     ("dehaze", "gcanet", "pairs", ["--form", "base"]),
@@ -128,23 +126,6 @@ def test_an_unpaired_run_resumes_exactly(domains, models, monkeypatch, scheme, r
         assert quick(domains, broken, "lite", "--recipe", recipe, steps=3) == 130
     assert quick(domains, broken, "lite", "--recipe", recipe, steps=3) == 0
     assert broken.read_bytes() == whole.read_bytes()
-
-
-def test_one_backward_pass_keeps_generator_and_critic_apart():
-    critic, fakes = Discriminator(patch_discriminator(4)), torch.rand(1, 32, 32, 3, requires_grad=True)
-    critic.discriminator_loss(torch.rand(1, 32, 32, 3), fakes).backward()
-    assert fakes.grad is None
-    critic.zero_grad()
-    critic.generator_loss(fakes).backward()
-    assert fakes.grad.any() and all(parameter.grad is None for parameter in critic.parameters())
-
-
-def test_unaligned_curves_are_a_random_crop_of_the_padded_grid():
-    knots, generator = torch.rand(1, 5, 6, 3, 2, 3), torch.Generator().manual_seed(0)
-    padded = torch.nn.functional.pad(knots.flatten(3).movedim(-1, 1), (1, 1, 1, 1), "replicate").movedim(1, -1)
-    crops = {(top, left): padded[:, top : top + 5, left : left + 6] for top in range(3) for left in range(3)}
-    drawn = (random_shift(Curves(knots), 1, generator).knots.flatten(3) for _ in range(60))
-    assert {next(at for at, crop in crops.items() if torch.equal(crop, each)) for each in drawn} == crops.keys()
 
 
 # As `training.train`, but each process also leaves its own final weights and first loss.

@@ -6,13 +6,16 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import takewhile
+from operator import eq
 from pathlib import Path
 
 Names = tuple[str, ...]  # (photo,) or (input, target), relative to the data folder
 
 # Such as test, testA, Test_Set, val2017, eval15, fivek-test or SOTS.
 SPLIT_NAME = re.compile(
-    r"(.*[-_ ])?(test(s|ing)?|val(id(ation)?)?|eval(uation)?|sots|hsts)[-_ ]?(set|data|split|list|images|[ab])?[-_ ]?\d*",
+    r"(.*[-_ ])?(test(s|ing)?|val(id(ation)?)?|eval(uation)?|sots|hsts)"
+    r"[-_ ]?(set|data|split|list|images|[ab])?[-_ ]?\d*",
     re.IGNORECASE,
 )
 
@@ -40,7 +43,7 @@ def _listed(path: Path, names: set[str], problems: list[str]) -> Iterator[str]:
     def matches(entry: str) -> list[str]:
         file, *folders = _parts(entry)
         found = by_stem.get(file) or by_stem.get(_stem(file), [])
-        shared = [len(os.path.commonprefix([folders, _parts(name)[1:]])) for name in found]
+        shared = [sum(takewhile(bool, map(eq, folders, _parts(name)[1:]))) for name in found]
         return [name for name, count in zip(found, shared, strict=True) if count == max(shared)]
 
     content, unknown = path.read_bytes(), []

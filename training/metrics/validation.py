@@ -22,7 +22,7 @@ def psnr(result: Tensor, target: Tensor) -> Tensor:
 
 
 def gap_closed(encoder: MobileNet, source: Tensor, result: Tensor, real: Tensor) -> float:
-    """How much of the way from the sources' Gram matrices to the real photos' the results have come."""
+    """1 minus the results' Gram distance from the real photos, as a fraction of the sources'."""
     before, after, wanted = (
         [gram.mean(0, keepdim=True) for gram in grams(encoder, side)] for side in (source, result, real)
     )
@@ -39,11 +39,11 @@ class Sheet:
         if room := SHEET_EXAMPLES - len(self.strips):
             self.strips += torch.cat([batch[:room] for batch in batches], 2).cpu().unbind()
 
-    def write(self, path: Path) -> None:
+    def write(self, path: Path, replace: bool = True) -> None:
         columns = min(SHEET_COLUMNS, len(self.strips))
         strips = self.strips + [torch.zeros_like(self.strips[0])] * (-len(self.strips) % columns)
         rows = [torch.cat(strips[first : first + columns], 1) for first in range(0, len(strips), columns)]
-        write_photo(path, from_float(clamp01(torch.cat(rows)), torch.uint8)[None])
+        write_photo(path, from_float(clamp01(torch.cat(rows)), torch.uint8)[None], replace=replace)
 
 
 def review(examples: Iterable[tuple[Tensor, ...]], path: Path) -> dict[str, float]:
