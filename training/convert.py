@@ -18,7 +18,7 @@ from mct_nodes.backbones.paper.gcanet import GCANet
 from mct_nodes.io.weights import save_weights
 
 from .engine.args import add_output_options, check_output, run_command
-from .recipes import TASKS
+from .tasks import TASKS
 
 STATISTICS = ("running_mean", "running_var", "num_batches_tracked")  # old instance norms saved them, unused
 
@@ -109,7 +109,7 @@ def _run(arguments: argparse.Namespace) -> int:
         "data": {"name": arguments.data_name, "terms": arguments.data_terms},
         "training": {"converted_from": kind},
     }
-    save_weights(arguments.out, network, description, torch.float32)
+    save_weights(arguments.out, network, description, torch.float32, replace=arguments.overwrite)
     print(f"Wrote {arguments.out}, from {kind}.")
     return 0
 

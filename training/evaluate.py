@@ -24,7 +24,7 @@ from .data.discovery import Examples, find_examples
 from .engine.args import run_command
 from .metrics.scores import Extractor, against_target, between_sets, feature_extractor
 from .metrics.validation import Sheet
-from .recipes import BACKWARDS
+from .tasks import BACKWARDS
 
 THUMBNAIL = 256
 MAX_BASE_MEGAPIXELS = 9  # a base model holds about 1 GB for each
@@ -114,9 +114,7 @@ def _paired(translate: Callable[[Tensor, Tensor], Tensor], examples: Examples, s
     return {name: {key: fmean(each[key] for each in found) for key in found[0]} for name, found in rows.items()}
 
 
-def _unpaired(
-    translate: Translate, sources: Examples, goals: Examples, extract: Extractor, sheet: Sheet
-) -> Scores:
+def _unpaired(translate: Translate, sources: Examples, goals: Examples, extract: Extractor, sheet: Sheet) -> Scores:
     rows: dict[str, list[Tensor]] = {"model": [], "untouched": []}
     for (source,) in _readable(sources, at_least=2):
         result = translate(source)

@@ -1,5 +1,6 @@
 """Runs any network on a batch of training pictures, with gradients."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -47,7 +48,8 @@ def render(
     if network.settings.get("form") == BASE:
         assert outputs.base is not None
         return Rendering(outputs.base, None, outputs.curves)
-    with torch.autocast(pictures.device.type, enabled=False):  # 16 bits would band the result
+    kind = pictures.device.type  # 16 bits would band the result
+    with torch.autocast(kind, enabled=False) if torch.amp.is_autocast_available(kind) else nullcontext():
         main = transform(pictures.float().clamp(0, 1), random_shift(outputs.curves, shift, generator))
     return Rendering(main, outputs.base, outputs.curves)
 

@@ -14,12 +14,13 @@ from ..layers.image_stats import non_flat_gate
 from .layers import conv
 
 KNOTS = 8
+LOSS_SIDE = 128  # under lite's recipe; these grids have a cell for each pixel, and each needs a gradient
 HEAD_GAIN = 1 / 32  # keeps the first Adam steps of a zeroed head from moving the picture far
 MCT, BASE, NO_BIAS = FORMS = ("mct", "base", "no-bias")
 
 
 def paper_spec(**changes: Any) -> TrainingSpec:
-    return TrainingSpec(recipe="paper", precisions=("float32", "bfloat16", "float16"), **changes)
+    return TrainingSpec(recipe="paper", precisions=("float32", "bfloat16", "float16"), loss_side=LOSS_SIDE, **changes)
 
 
 class Outputs(NamedTuple):
