@@ -1,4 +1,4 @@
-"""The lite backbone for style. The network decides what is alike and how far to go; `matching` moves the colours."""
+"""The lite backbone for style. The network matches regions and gates each change; colour_transfer moves the colours."""
 
 import math
 
@@ -7,133 +7,170 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...curves import Curves
+from ...errors import InputError
 from ...ops import colour_stats
-from ...utils.tensors import channels_last
-from ..base import StyleBackbone, constant
+from ...ops.interpolation import apply_curve
+from ...utils.tensors import channels_last, device_constant
+from ..base import Fetch, StyleBackbone, TrainingSpec, constant
 from ..layers import image_stats
 from ..layers.global_context import SCENE, GlobalContextBlock, mlp, normalised
 from ..layers.mobilenet import MobileNet
-from . import colour_transfer
-from . import features as reading
-from .features import CELLS, LEVELS, LIGHT, Reading
+from . import colour_transfer, features
+from .features import CELLS, LIGHT_FEATURES, QUANTILES, ImageFeatures
 
-WIDTH, SUBJECT, KEY = 64, 32, 12
-SUBJECT_SCALES = (2.0, 3.0, 4.0)  # each way of matching starts out as strict about subjects as this
-MATCHES = len(SUBJECT_SCALES)
+WIDTH, EMBEDDING, KEY = 64, 32, 12
+EMBEDDING_SCALES = (2.0, 3.0, 4.0)  # in each attention head's keys, at the start of training
+HEADS = len(EMBEDDING_SCALES)
 KNOTS, TONE_WAVES = 17, 6
-MIN_SLOPE, MAX_SLOPE = 0.08, 4.0
-OPTIONS = MATCHES + 2  # for a cell: to go as its like do, to go as the whole picture does, or to undo the tone curve
-WINDOWS, WINDOW_RADIUS, GRID = 11, 0.085, 17
-GATE_OF_TERM = [0, 1, 1, 2, 3, 4, 4]
+MIN_SLOPE, MAX_SLOPE = 0.08, 4.0  # of the tone curve
+OPTIONS = HEADS + 2  # a cell's candidate changes: each head's, the whole picture's, and undoing the tone curve
+WINDOWS, WINDOW_SIGMA, GRID = 11, 0.085, 17  # windows along a side, their sigma as a share of it, and cells of curves
+MIN_WEIGHT = 0.02  # of a cell in a window, so that none is ever empty
+GATE_OF_TERM = (0, 1, 1, 2, 3, 4, 4)  # Cb and Cr share a gate
 GATES = max(GATE_OF_TERM) + 1
-SAID = (GATES * (OPTIONS + 1), colour_transfer.CHANGE_TERMS, 1, 1)
-TERM_SCALES = (0.1, 0.03, 0.03, 0.3, 0.3, 0.1, 0.1)  # how large each term of a change usually is
+OUTPUTS = (GATES * (OPTIONS + 1), colour_transfer.CHANGE_TERMS, 1, 1)  # gates, residual, blend weight, confidence
+TERM_SCALES = (0.1, 0.03, 0.03, 0.3, 0.3, 0.1, 0.1)  # the usual size of each term of a change
+OVERSHOOT = 1.2  # lets a softmax reach the whole of an option
+GREY_CHROMA, FLAT_STD = 0.005, 0.08  # for new networks
+HALF_OPEN_SHIFT = 0.015  # the mean colour difference at which the residual gate is 0.5
 
 
 class LiteStyle(StyleBackbone):
+    """`grey_chroma` and `flat_std` decide which references count as black and white: see `features.chroma_gain`."""
+
+    training_spec = TrainingSpec(scheme="lite_style", settings={"grey_chroma": GREY_CHROMA, "flat_std": FLAT_STD})
+    capturable = True
     side_multiple = 16
     grid_follows_size = False
 
-    def __init__(self, size: int = 128) -> None:
-        super().__init__(size)
+    def __init__(self, size: int = 128, grey_chroma: float = 0.012, flat_std: float = 0.0) -> None:
+        super().__init__(size, grey_chroma=grey_chroma, flat_std=flat_std)
+        if not all(isinstance(each, float) and 0 <= each < 1 for each in (grey_chroma, flat_std)):
+            raise InputError(f"grey_chroma and flat_std must be from 0 to 1, not {grey_chroma} and {flat_std}.")
         self.encoder = MobileNet().requires_grad_(False)
-        self.read_cell = mlp(MobileNet.FINE + MobileNet.COARSE + LIGHT, 2 * WIDTH, WIDTH)
-        self.read_scene = nn.Linear(2 * LIGHT, SCENE)
+        self.read_cell = mlp(MobileNet.FINE + MobileNet.COARSE + LIGHT_FEATURES, 2 * WIDTH, WIDTH)
+        self.read_scene = nn.Linear(2 * LIGHT_FEATURES, SCENE)
         self.reading_exchange = GlobalContextBlock(WIDTH)
-        self.subject = nn.Linear(WIDTH, SUBJECT)
-        self.subject_scales = nn.Parameter(torch.tensor(SUBJECT_SCALES).log())
-        self.key = nn.Linear(WIDTH + LIGHT, MATCHES * KEY)
+        self.subject = nn.Linear(WIDTH, EMBEDDING)
+        self.subject_scales = nn.Parameter(torch.tensor(EMBEDDING_SCALES).log())
+        self.key = nn.Linear(WIDTH + LIGHT_FEATURES, HEADS * KEY)
 
-        self.meet_cell = mlp(WIDTH + 4 * MATCHES, WIDTH, WIDTH)
-        self.meet_scene = mlp(2 * SCENE + WIDTH + 2 * LEVELS, SCENE, SCENE)
+        self.meet_cell = mlp(WIDTH + 4 * HEADS, WIDTH, WIDTH)
+        self.meet_scene = mlp(2 * SCENE + WIDTH + 2 * QUANTILES, SCENE, SCENE)
         self.read_changes = nn.Linear(OPTIONS * colour_transfer.CHANGE_TERMS, WIDTH)
         self.exchanges = nn.ModuleList(GlobalContextBlock(WIDTH) for _ in range(2))
         self.head = nn.ModuleDict(
             {
-                "importance": nn.Linear(WIDTH, MATCHES),
+                "importance": nn.Linear(WIDTH, HEADS),
                 "tone": nn.Linear(SCENE, 4 + TONE_WAVES),
-                "change": nn.Linear(WIDTH, sum(SAID)),
+                "change": nn.Linear(WIDTH, sum(OUTPUTS)),
             }
         )
         for parameter in self.head.parameters():
             nn.init.zeros_(parameter)
         self.windows = constant(_windows())
+        self.identity = constant(Curves.identity(KNOTS).knots)
+        steps = (torch.arange(KNOTS - 1) + 0.5) / (KNOTS - 1)
+        self.waves = constant(torch.cos(math.pi * torch.arange(TONE_WAVES)[:, None] * steps**0.7))
+
+    def load_encoder(self, fetch: Fetch, photos: Tensor) -> None:
+        self.encoder.load_state_dict(fetch(MobileNet.REPOSITORY))
 
     def forward(self, image: Tensor, reference: Tensor) -> Curves:
-        return self.compare(image, *self.read(self.extract_features(torch.cat([image, reference])), len(image)))[0]
+        return self.compare(image, *self.encode(self.extract_features(torch.cat([image, reference])), len(image)))[0]
 
     def extract_features(self, image: Tensor) -> tuple[Tensor, ...]:
         """Of the pictures followed by their references: both at once halves the number of operations."""
-        samples = reading.samples(image)
+        samples = features.samples(image)
         colours, weights = samples[..., :3], samples[..., 3] + 1e-9
         moments = colour_stats.moments(colours, weights)
-        return colours, weights, moments, reading.light(moments), self._objects(image[..., :3].contiguous())
+        encoded = self._encoder_features(image[..., :3].contiguous())
+        return colours, weights, moments, features.light_features(moments), encoded
 
-    def read(self, extracted: tuple[Tensor, ...], count: int) -> tuple[Reading, Reading]:
-        """The first `count` are the pictures."""
-        colours, weights, moments, light, objects = extracted
-        cells = self.read_cell(torch.cat([objects, light], -1))
+    def encode(self, extracted: tuple[Tensor, ...], count: int) -> tuple[ImageFeatures, ImageFeatures]:
+        """The features of the first `count`, which are the pictures, and of their references."""
+        colours, weights, moments, light, encoded = extracted
+        cells = self.read_cell(torch.cat([encoded, light], -1))
         scene = self.read_scene(torch.cat(torch.std_mean(light, 1), 1))
         cells, scene = self.reading_exchange(cells.unflatten(1, (CELLS, CELLS)), scene)
         cells = normalised(cells.flatten(1, 2))
-        subjects = F.normalize(self.subject(cells), dim=2)
-        keys = self.key(torch.cat([cells, light], -1)).unflatten(2, (MATCHES, KEY)).transpose(1, 2)
-        keys = torch.cat([subjects[:, None] * self.subject_scales.exp()[:, None, None], keys / 2], -1)
-        both = colours, weights, F.normalize(weights.sum(2), 1), moments, cells, normalised(scene), subjects, keys
+        embeddings = F.normalize(self.subject(cells), dim=2)
+        keys = self.key(torch.cat([cells, light], -1)).unflatten(2, (HEADS, KEY)).transpose(1, 2)
+        keys = torch.cat([embeddings[:, None] * self.subject_scales.exp()[:, None, None], keys / 2], -1)
+        both = colours, weights, F.normalize(weights.sum(2), 1), moments, cells, normalised(scene), embeddings, keys
         wanted = (part[count:].expand(count, *part.shape[1:]) for part in both)
-        return Reading(*(part[:count] for part in both)), Reading(*wanted)
+        return ImageFeatures(*(part[:count] for part in both)), ImageFeatures(*wanted)
 
-    def compare(self, image: Tensor, given: Reading, wanted: Reading) -> tuple[Curves, Tensor]:
-        """The curves, and for each cell the log odds that the reference has a believable colour for it."""
-        # Each cell finds its like in both pictures. If they are one picture, it finds no difference to make up.
-        (own, own_match), (other, other_match) = reading.attend(given.keys, given), reading.attend(given.keys, wanted)
+    def compare(self, image: Tensor, given: ImageFeatures, wanted: ImageFeatures) -> tuple[Curves, Tensor]:
+        """The curves, and each cell's confidence: the log odds that the reference has a plausible colour for it."""
+        # Self-attention beside cross-attention: if the two are one picture, their difference is exactly zero.
+        own, own_match = features.attend(given.keys, given)
+        other, other_match = features.attend(given.keys, wanted)
         own_fixed, other_fixed = own.detach().flatten(1, 2), other.detach().flatten(1, 2)  # halves the cost of training
-        first_shift = other_fixed @ wanted.moments[..., 0, 1:4] - own_fixed @ given.moments[..., 0, 1:4]
-        first_shift = first_shift.unflatten(1, (MATCHES, -1))
-        hints = torch.cat([((other_match - own_match) / 4).tanh() * 3, first_shift * 8], -1)
+        shifts = other_fixed @ wanted.moments[..., 0, 1:4] - own_fixed @ given.moments[..., 0, 1:4]
+        shifts = shifts.unflatten(1, (HEADS, -1))
+        hints = torch.cat([((other_match - own_match) / 4).tanh() * 3, shifts * 8], -1)
         cells = given.cells + self.meet_cell(torch.cat([given.cells, hints.transpose(1, 2).flatten(2)], -1))
-        levels = reading.levels(given, wanted, given.shares, wanted.shares)
+        lumas = features.luma_samples(given, wanted)
+        levels = features.luma_quantiles(lumas, given.cell_weights, wanted.cell_weights)
         scene = self.meet_scene(torch.cat([given.scene, wanted.scene, cells.mean(1), levels.flatten(1) * 4 - 2], 1))
-        # The network's own additions fade out as the two pictures' colours come to agree.
-        difference = first_shift.abs().mean((1, 2, 3))[:, None]
-        licence = difference / (difference + 0.015)
+        # The learned residuals fade out as the two pictures' colours come to agree.
+        difference = shifts.abs().mean((1, 2, 3))[:, None]
+        residual_gate = difference / (difference + HALF_OPEN_SHIFT)
 
+        # The tone curve matches quantiles, with more weight on the cells that the pictures have in common.
         tone_terms = self.head["tone"](normalised(scene)) / 4
         importance = self.head["importance"](normalised(cells)).mT.flatten(1).softmax(1)[:, None]
         common = (2 * tone_terms[:, :1]).sigmoid()
-        own_shares = torch.lerp(given.shares, (importance @ own_fixed)[:, 0], common)
-        other_shares = torch.lerp(wanted.shares, (importance @ other_fixed)[:, 0], common)
-        tones = _tones(reading.levels(given, wanted, own_shares, other_shares), tone_terms[:, 1:], licence)
+        own_weights = torch.lerp(given.cell_weights, (importance @ own_fixed)[:, 0], common)
+        other_weights = torch.lerp(wanted.cell_weights, (importance @ other_fixed)[:, 0], common)
+        levels = features.luma_quantiles(lumas, own_weights, other_weights)
+        tones = self._tone_curve(levels, tone_terms[:, 1:], residual_gate)
 
-        toned = colour_stats.moments(colour_stats.apply_curve(tones, given.colours), given.weights)
-        near_given = torch.cat([reading.gather(own, own_shares, toned), toned[:, None, :, :4, :4]], 1)
-        near_wanted = reading.gather(other, other_shares, wanted.moments)
-        near_wanted = torch.cat([near_wanted, given.moments[:, None, :, :4, :4]], 1)
-        options = colour_transfer.change_between(near_given, near_wanted, toned[:, None, :, 0, 1:4]).permute(0, 2, 3, 1)
-        changes, say, trust = self._choose(options, cells, scene, licence)
-        windows = self.windows * (say.mT.sigmoid() + 0.02)
+        toned = colour_stats.moments(apply_curve(tones, given.colours), given.weights)
+        before = torch.cat([features.pooled_moments(own, own_weights, toned), toned[:, None, :, :4, :4]], 1)
+        after = features.pooled_moments(other, other_weights, wanted.moments)
+        after = torch.cat([after, given.moments[:, None, :, :4, :4]], 1)
+        options = colour_transfer.change_between(before, after, toned[:, None, :, 0, 1:4]).permute(0, 2, 3, 1)
+        changes, weight_logits, confidence = self._mix(options, cells, scene, residual_gate)
+        windows = self.windows * (weight_logits.mT.sigmoid() + MIN_WEIGHT)
         maps = colour_transfer.blend(toned, changes, windows).flatten(2).mT.unflatten(2, (WINDOWS, -1))
         maps = channels_last(F.interpolate(maps, GRID, mode="bicubic", align_corners=True)).unflatten(3, (5, 3))
 
-        knots = colour_transfer.as_knots(tones, maps, reading.colourfulness(given, wanted))
-        unchanged = Curves.identity(KNOTS).knots.to(knots)
-        return Curves(torch.lerp(unchanged, knots, image_stats.non_flat_gate(image[..., :3])[..., None, None])), trust
+        wholes = features.whole_moments(given), features.whole_moments(wanted)
+        gain = features.chroma_gain(*wholes, self.settings["grey_chroma"], self.settings["flat_std"])
+        knots = colour_transfer.as_knots(tones, maps, gain)
+        knots = torch.lerp(self.identity, knots, image_stats.non_flat_gate(image[..., :3])[..., None, None])
+        return Curves(knots), confidence
 
-    def _choose(self, options: Tensor, cells: Tensor, scene: Tensor, licence: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Each cell's change, mixed from options [frames, cells, terms, OPTIONS]; its say in the blend; its trust."""
-        scales = options.new_tensor(TERM_SCALES)
+    def _tone_curve(self, levels: Tensor, terms: Tensor, residual_gate: Tensor) -> Tensor:
+        """One rising curve for all channels and cells, [frames, KNOTS]."""
+        given, wanted = levels.unbind(1)
+        stiffness, amount, lift, shape = terms.split([1, 1, 1, TONE_WAVES], 1)
+        matched = colour_transfer.tone_curve(given, wanted, KNOTS, 3 * (4 * stiffness.tanh()).exp())
+        log_slopes = (matched.diff() * (KNOTS - 1)).clamp(min=MIN_SLOPE).log() * (1 + amount.tanh())
+        log_slopes = (log_slopes + residual_gate * shape @ self.waves).clamp(math.log(MIN_SLOPE), math.log(MAX_SLOPE))
+        tones = F.pad(log_slopes.exp().cumsum(1) / (KNOTS - 1), (1, 0))
+        shortfall = (wanted - apply_curve(tones, given)).mean(1, keepdim=True)
+        return torch.clamp(tones + shortfall + residual_gate * lift / 4, 0, 1)
+
+    def _mix(self, options: Tensor, cells: Tensor, scene: Tensor, residual_gate: Tensor) -> tuple[Tensor, ...]:
+        """Each cell's change from options [frames, cells, terms, OPTIONS], and logits of its weight and confidence."""
+        scales = device_constant(TERM_SCALES, options)
         cells = (cells + self.read_changes((options / scales[:, None]).flatten(2))).unflatten(1, (CELLS, CELLS))
         for exchange in self.exchanges:
             cells, scene = exchange(cells, scene)
 
-        said = self.head["change"](normalised(cells.flatten(1, 2)))
-        gates, addition, say, trust = said.split(SAID, -1)
-        # A gate's last share goes to changing nothing. Trust favours the options that follow the reference.
-        gates = gates.unflatten(2, (GATES, -1)) + F.pad(trust.expand(-1, -1, MATCHES + 1), (0, 2))[:, :, None] / 2
-        changes = 1.2 * (gates.softmax(3)[:, :, GATE_OF_TERM, :-1] * options).sum(3)
-        return changes + (addition / 2).tanh() * 2 * scales * licence[..., None], say, trust
+        gates, residual, weight_logits, confidence = self.head["change"](normalised(cells.flatten(1, 2))).split(
+            OUTPUTS, -1
+        )
+        # A gate's last logit stands for no change. Confidence favours the options that follow the reference.
+        gates = gates.unflatten(2, (GATES, -1)) + F.pad(confidence.expand(-1, -1, HEADS + 1), (0, 2))[:, :, None] / 2
+        gates = gates.softmax(3).index_select(2, device_constant(GATE_OF_TERM, gates, torch.long))
+        changes = OVERSHOOT * (gates[..., :-1] * options).sum(3)
+        return changes + (residual / 2).tanh() * 2 * scales * residual_gate[..., None], weight_logits, confidence
 
-    def _objects(self, pictures: Tensor) -> Tensor:
+    def _encoder_features(self, pictures: Tensor) -> Tensor:
         # The encoder's features lie on every eighth pixel from the first. The shift centres them on the cells.
         shifted = F.pad(image_stats.at_one_contrast(pictures)[..., 4:, 4:], (0, 4, 0, 4), "replicate")
         fine, coarse = self.encoder(shifted.contiguous(memory_format=torch.channels_last))
@@ -143,22 +180,8 @@ class LiteStyle(StyleBackbone):
         return torch.cat(list(both), -1).flatten(1, 2) / 2
 
 
-def _tones(levels: Tensor, terms: Tensor, licence: Tensor) -> Tensor:
-    """One rising curve for all channels and cells, [frames, KNOTS]."""
-    given, wanted = levels.unbind(1)
-    stiffness, amount, lift, shape = terms.split([1, 1, 1, TONE_WAVES], 1)
-    matched = colour_transfer.tone_curve(given, wanted, KNOTS, 3 * (4 * stiffness.tanh()).exp())
-    steps = (torch.arange(KNOTS - 1, device=levels.device) + 0.5) / (KNOTS - 1)
-    waves = torch.cos(math.pi * torch.arange(TONE_WAVES, device=levels.device)[:, None] * steps**0.7)
-    log_slopes = (matched.diff() * (KNOTS - 1)).clamp(min=MIN_SLOPE).log() * (1 + amount.tanh())
-    slopes = (log_slopes + licence * shape @ waves).clamp(math.log(MIN_SLOPE), math.log(MAX_SLOPE)).exp()
-    tones = F.pad(slopes.cumsum(1) / (KNOTS - 1), (1, 0))
-    shortfall = (wanted - colour_stats.apply_curve(tones, given)).mean(1, keepdim=True)
-    return torch.clamp(tones + shortfall + licence * lift / 4, 0, 1)
-
-
 def _windows() -> Tensor:
-    """Gaussian weights [window, cell], with a little for every cell, so that no window is ever empty."""
-    away = torch.linspace(0, 1, WINDOWS)[:, None] - (torch.arange(CELLS) + 0.5) / CELLS
-    along = (-((away / WINDOW_RADIUS) ** 2) / 2).clamp(min=-20).softmax(1)
-    return torch.kron(along, along) + 0.02 / CELLS**2
+    """Gaussian weights [windows, cells]."""
+    offsets = torch.linspace(0, 1, WINDOWS)[:, None] - (torch.arange(CELLS) + 0.5) / CELLS
+    along = (-((offsets / WINDOW_SIGMA) ** 2) / 2).clamp(min=-20).softmax(1)
+    return torch.kron(along, along) + MIN_WEIGHT / CELLS**2
