@@ -1,73 +1,104 @@
-"""Losses for how far a result is from the look of an unrelated reference."""
+"""Losses for a result under an unrelated reference, on pictures [pictures, height, width, 3]."""
 
 import torch
 from torch import Tensor
 
 from mct_nodes.backbones.layers.mobilenet import MobileNet
-from mct_nodes.backbones.lite_style import colour_transfer
+from mct_nodes.backbones.lite_style.colour_transfer import statistics
 from mct_nodes.backbones.lite_style.features import patches
 from mct_nodes.ops import colour_stats
-from mct_nodes.utils.colour import to_ycc
+from mct_nodes.utils.colour import luma, to_ycc
+from mct_nodes.utils.tensors import device_constant
 
-from ..data.style_pairs import Examples
-from ..teacher.style_targets import Advice, pooled
-from . import pixel as losses
+from ..teacher.style_targets import PseudoTargets, pooled
+from .gram import gram_distance, gram_matrices
 
-HUES = ((1, 0), (0.7, 0.7), (0, 1), (-0.7, 0.7))  # directions in Cb and Cr
+# Directions in Y, Cb and Cr for the sliced Wasserstein distance: luma, then four hues.
+DIRECTIONS = ((1, 0, 0), (0, 1, 0), (0, 0.7, 0.7), (0, 0, 1), (0, -0.7, 0.7))
+QUANTILES = 16
+SOFTNESS = 0.005  # the epsilon of a Charbonnier norm
+MIN_CONTRAST = 0.72  # of the source's, less as far as the picture darkens
+MAX_BLACK_LIFT = 0.1
+MAX_LIFT = 0.06  # of the mean luma, under a pale or smooth reference
 
 
-def of_regions(result: Tensor, advice: Advice) -> dict[str, Tensor]:
-    mean, tone, tint, colour = colour_transfer.spreads(pooled(advice.regions, colour_stats.moments(patches(result))))
-    advised, own = colour_transfer.spreads(advice.moments), colour_transfer.spreads(advice.fallback)
-    # A region that keeps its own colour goes part of the way in brightness, and its colour dims with it.
-    reach = 0.4 + 0.6 * advice.trust
-    aim_level, aim_tone = torch.lerp(own[0], advised[0], reach)[..., :1], torch.lerp(own[1], advised[1], reach)
+def region_losses(result: Tensor, targets: PseudoTargets) -> dict[str, Tensor]:
+    """The distance of each region's luma and chroma statistics from their pseudo-targets."""
+    mean, std, tint, chroma = statistics(pooled(targets.regions, colour_stats.moments(patches(result))))
+    offered, own = statistics(targets.moments), statistics(targets.fallback)
+    # A region that keeps its own colour goes part of the way in luma, and its chroma dims with it.
+    confidence = targets.confidence
+    reach = (0.4 + 0.6 * confidence) * (1 - 0.7 * targets.washing[:, None, None]) * (1 - 0.5 * targets.skin)
+    aim_luma, aim_std = torch.lerp(own[0], offered[0], reach)[..., :1], torch.lerp(own[1], offered[1], reach)
     dimming = ((mean[..., :1].detach().relu() + 0.02) / (own[0][..., :1] + 0.02)).clamp(max=1.2)
-    aim_mean, _, aim_tint, aim_colour = (
-        torch.lerp(kept * dimming, taken, advice.trust) for kept, taken in zip(own, advised, strict=True)
+    aim_mean, _, aim_tint, aim_chroma = (
+        torch.lerp(kept * dimming, taken, confidence) for kept, taken in zip(own, offered, strict=True)
     )
-    care = 3 - 2 * advice.trust
-    colour_errors = (mean - aim_mean)[..., 1:], (tint - aim_tint) * tone.detach(), (colour - aim_colour) * 0.7
+    weight = 3 - 2 * confidence
+    chroma_errors = (mean - aim_mean)[..., 1:], (tint - aim_tint) * std.detach(), (chroma - aim_chroma) * 0.7
     return {
-        "region brightness": (_length(mean[..., :1] - aim_level, tone - aim_tone) * care).mean(),
-        "region colour": (_length(*colour_errors) * care * (1 + 3 * advice.skin)).mean(),
+        "region luma": (_norm(mean[..., :1] - aim_luma, std - aim_std) * weight).mean(),
+        "region chroma": (_norm(*chroma_errors) * weight).mean(),
     }
 
 
-def of_wholes(result: Tensor, batch: Examples, advice: Advice, encoder: MobileNet) -> dict[str, Tensor]:
-    before, ours, theirs = (patches(to_ycc(pictures)) for pictures in (batch.source, result, batch.reference))
-    weights = patches(batch.weights[..., None])[..., 0] + 1e-6
-    # Regions that keep their own colour are not asked to help make up the reference's palette.
-    free = advice.trust.expand_as(weights).square() + 1e-3
-
-    # Nor does the palette come in the reference's proportions, or a wide sky would make up for a narrow meadow.
-    used = weights * advice.usage
-
-    def gap(found: Tensor, wanted: Tensor, step: int) -> Tensor:
-        sides = (found, free), (wanted, used)
-        one, other = (_quantiles(values[..., ::step], shares[..., ::step], 16) for values, shares in sides)
-        return _length((one - other) / 4)[:, 0]
-
-    hues = [gap(ours[..., 1:] @ hue, theirs[..., 1:] @ hue, step=3) for hue in result.new_tensor(HUES)]
-    # A picture with fewer dark things than ours is no reason to fog ours, if it has true blacks at all.
-    black, own_black = (_quantiles(side[..., 0], torch.ones_like(free), 24)[:, 0] for side in (ours, before))
-    allowed = (0.5 + 0.4 * advice.kinship) * _quantiles(theirs[..., 0], weights, 100)[:, 0]
-    veil = (black - torch.maximum(own_black, allowed)).relu()
+def global_losses(
+    result: Tensor, reference: Tensor, weights: Tensor, targets: PseudoTargets, encoder: MobileNet
+) -> dict[str, Tensor]:
+    """Distances between the two pictures' distributions of luma and chroma, and between their Gram matrices."""
+    # Regions that keep their own colour are left out. The reference's patches count as far as they are used, or a wide
+    # sky would have to make up for a narrow meadow.
+    used = (patches(weights[..., None])[..., 0] + 1e-6) * targets.usage
+    free = targets.confidence.expand_as(used).square() + 1e-3
+    directions = device_constant(DIRECTIONS, result).T
+    ours, theirs = (patches(to_ycc(pictures) @ directions) for pictures in (result, reference))
+    distances = sliced_wasserstein(ours[:, :, ::3], free[..., ::3], theirs[:, :, ::3], used[..., ::3])
     share = free.mean((1, 2))
-    # Another kind of scene has other levels and textures whatever its look. Copying them would wash ours out.
-    kindred = share * (0.3 + 0.7 * advice.kinship)
-    texture = losses.gram_gap(losses.grams(encoder, result), losses.grams(encoder, batch.reference))
+    # Another kind of scene has other levels and textures whatever its look, and so has a pale or smooth picture.
+    comparable = share * (0.3 + 0.7 * targets.same_kind) * (1 - 0.9 * targets.washing)
+    gram = gram_distance(gram_matrices(encoder, result), gram_matrices(encoder, reference))
     return {
-        "levels": (gap(ours[..., 0], theirs[..., 0], step=1) * kindred).mean(),
-        "palette": (torch.stack(hues).sum(0) * share).mean() / 2,
-        "texture": (texture * kindred * batch.weights.amin((1, 2))).mean(),
-        "veil": (veil * (2.5 - 2 * advice.kinship)).mean(),
+        "levels": (distances[:, 0] * comparable).mean(),
+        "palette": (2 * distances[:, 1:].mean(1) * share * (1 - 0.5 * targets.washing)).mean(),
+        "gram": (gram * comparable * weights.amin((1, 2))).mean(),
     }
 
 
-def _length(*errors: Tensor) -> Tensor:
-    return (torch.cat(errors, -1).square().sum(-1, keepdim=True) + 0.005**2).sqrt()
+def sliced_wasserstein(ours: Tensor, our_weights: Tensor, theirs: Tensor, their_weights: Tensor) -> Tensor:
+    """The 2-Wasserstein distance along each direction, for values [pictures, ..., directions] and their weights."""
+    found = []
+    for values, weights in ((ours, our_weights), (theirs, their_weights)):
+        rows = values.flatten(1, -2).mT
+        weights = weights.flatten(1)[:, None].expand_as(rows)
+        found.append(colour_stats.quantiles(rows.flatten(0, 1), weights.flatten(0, 1), QUANTILES))
+    return _norm((found[0] - found[1]) / QUANTILES**0.5).view(len(ours), -1)
 
 
-def _quantiles(values: Tensor, weights: Tensor, count: int) -> Tensor:
-    return colour_stats.quantiles(values.flatten(1), weights.flatten(1), count)
+def wash_out(source: Tensor, result: Tensor, reference: Tensor, washing: Tensor) -> Tensor:
+    """Hinge losses on raised blacks, on contrast lost other than by darkening, and on a lift to a pale reference."""
+    before, after, other = (luma(pictures)[..., 0] for pictures in (source, result, reference))
+    own_black, black, other_black = (_black_level(each) for each in (before, after, other))
+    allowed = torch.lerp(torch.minimum(0.8 * other_black, own_black + MAX_BLACK_LIFT), own_black + 0.03, washing)
+    veil = (black - torch.maximum(own_black, allowed)).relu()
+
+    own_mean, mean = before.mean((1, 2)), after.mean((1, 2))
+    dimming = ((mean.detach() + 0.02) / (own_mean + 0.02)).clamp(max=1)
+    floor = (MIN_CONTRAST + 0.13 * washing) * dimming
+    flattening = (floor[:, None] - _contrasts(after) / _contrasts(before)).relu().mean(1)
+    return torch.mean(veil + 0.4 * flattening + washing * (mean - own_mean - MAX_LIFT).relu())
+
+
+def _black_level(grey: Tensor) -> Tensor:
+    """The mean of the darkest 3% of the pixels."""
+    flat = grey.flatten(1)
+    return flat.topk(1 + flat.shape[1] // 32, largest=False, sorted=False).values.mean(1)
+
+
+def _contrasts(grey: Tensor) -> Tensor:
+    """The standard deviation, and the mean step between neighbouring pixels: [pictures, 2]."""
+    std = (grey.var((1, 2)) + 0.02**2).sqrt()
+    return torch.stack([std, grey.diff(dim=1).abs().mean((1, 2)) + 0.002], 1)
+
+
+def _norm(*errors: Tensor) -> Tensor:
+    return (torch.cat(errors, -1).square().sum(-1, keepdim=True) + SOFTNESS**2).sqrt()

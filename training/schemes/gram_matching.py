@@ -1,6 +1,7 @@
-"""lite's unpaired scheme. Synthesised pairs teach what to change; the real sets say how far, and to what."""
+"""lite's unpaired scheme: synthesised pairs, and a Gram loss between the results on one real set and the other set."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,21 +11,21 @@ from torch import Tensor
 
 from mct_nodes.backbones import Backbone
 from mct_nodes.backbones.paper.base import Outputs
-from mct_nodes.utils.colour import LUMA
+from mct_nodes.utils.colour import luma
 
 from ..data.cache import CHUNK
-from ..data.pairs import TaskConfig
-from ..losses import pixel as losses
 from ..losses import regularizers
+from ..losses.gram import LAYERS, gram_matrices
 from ..metrics.validation import SHEET_EXAMPLES, Sheet, gap_closed
 from ..models.pretrained import mobilenet
-from .base import SchemeContext
+from ..synthesis.task import TaskConfig
+from .base import SchemeContext, sample_each
 from .forward import reduced, render, softly_clamped
 from .paired import Paired
 
 REAL_SHARE = 0.375  # real pictures in a step, against synthesised ones
 GOAL_PHOTOS = 1024
-MEMORY = 0.95
+EMA_DECAY = 0.95
 STRUCTURE_PENALTY, BLOTCH_PENALTY, CLIPPING_PENALTY = 0.03, 0.1, 1.0
 
 
@@ -34,32 +35,33 @@ class GramMatching(Paired):
         self.source, self.goal = context.data, context.goal
         photos = context.photos or (self.source if task.paints_target else self.goal)
         super().__init__(task, replace(context, data=photos))
-        self.encoder = mobilenet()
+        real = partial(self.source.sample, max(1, round(REAL_SHARE * context.batch_size)))
+        self.sampler = partial(sample_each, (real, self.sampler))
+        self.encoder = mobilenet().to(context.device)
         some = self.goal.training[:: 1 + len(self.goal.training) // GOAL_PHOTOS]
-        parts = (losses.grams(self.encoder, self.goal.whole(each, context.size)[:, 0]) for each in some.split(CHUNK))
-        sums = [[gram.sum(0) for gram in part] for part in parts]
+        chunks = (self.goal.whole(each, context.size)[:, 0].to(context.device) for each in some.split(CHUNK))
+        sums = [[gram.sum(0) for gram in gram_matrices(self.encoder, chunk)] for chunk in chunks]
         for layer, totals in enumerate(zip(*sums, strict=True)):
             self.register_buffer(f"wanted{layer}", torch.stack(totals).sum(0) / len(some))
             self.register_buffer(f"excess{layer}", torch.zeros_like(totals[0]))
 
-    def draw(self, network: Backbone, generator: torch.Generator) -> Any:
-        context = self.context
-        count = max(1, round(REAL_SHARE * context.batch_size))
-        source = self.source.draw(count, context.size, generator).to(context.device)
-        return source, network.extract_features(reduced(source, network.size)), super().draw(network, generator)
+    def prepare(self, network: Backbone, sample: Any, generator: torch.Generator) -> Any:
+        real, pairs = sample
+        source = real.cropped(self.context.size)[:, 0]
+        extracted = network.extract_features(reduced(source, network.size))
+        return source, extracted, super().prepare(network, pairs, generator)
 
     def loss(self, network: Backbone, batch: Any, generator: torch.Generator) -> Tensor:
         source, extracted, pairs = batch
-        rendering = render(
-            network, source, self.context.shift, generator, Outputs(network.forward_head(extracted), None)
-        )
+        outputs = Outputs(network.forward_head(extracted), None)
+        rendering = render(network, source, self.context.shift, generator, outputs)
         result = softly_clamped(rendering.main)
-        if not self.pairs.task.pulls_colour:
-            grey = result @ result.new_tensor(LUMA)[:, None]
+        if not self.task.pulls_colour:
+            grey = luma(result)
             result = grey + (result - grey).detach()
         return (
             super().loss(network, pairs, generator)
-            + self.pairs.task.likeness * self._unlikeness(result)
+            + self.task.gram_weight * self._gram_loss(result)
             + STRUCTURE_PENALTY * regularizers.lost_structure(source, result)
             + BLOTCH_PENALTY * regularizers.blotches(source, rendering.curves)
             + CLIPPING_PENALTY * (rendering.main - rendering.main.clamp(0, 1)).abs().mean()
@@ -80,15 +82,15 @@ class GramMatching(Paired):
             "untouched_psnr": paired["untouched_psnr"],
         }
 
-    def _unlikeness(self, result: Tensor) -> Tensor:
-        """Has the gradient of the distance between the Gram matrices of all recent results and of the goal's photos.
+    def _gram_loss(self, result: Tensor) -> Tensor:
+        """Has the gradient of the distance between the goal's mean Gram matrices and an EMA of the results'.
 
-        The distance of one batch would also shrink if every result were made to look the same.
+        The distance of one batch alone would also shrink if every result were made to look the same.
         """
         total = result.new_zeros(())
-        for layer, grams in enumerate(losses.grams(self.encoder, result)):
+        for layer, grams in enumerate(gram_matrices(self.encoder, result)):
             wanted, excess = self.get_buffer(f"wanted{layer}"), self.get_buffer(f"excess{layer}")
             found = (grams.mean(0) - wanted) / wanted.norm()
-            total = total + found @ F.normalize(excess, dim=0, eps=0.05)
-            excess.lerp_(found.detach().float(), 1 - MEMORY)
-        return total / len(losses.GRAM_LAYERS)
+            total = total + (found * F.normalize(excess, dim=0, eps=0.05)).sum()
+            excess.lerp_(torch.where(found.isfinite().all(), found.detach(), excess), 1 - EMA_DECAY)
+        return total / len(LAYERS)

@@ -1,88 +1,107 @@
 """Turns a photo's leaves to the colours of autumn or of summer, and leaves all else alone."""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 
 from mct_nodes.utils.tensors import linear_step
 
 from .ops import along, average, blurred, luma, mean_over
-from .sampler import RandomParams
+from .sampler import RandomParams, Range
+from .scenery import Scene, as_scene, palette, portrait, with_varied_skin
 
 # From the darkest, bluest leaves, which stay evergreen, to the lightest and yellowest.
-AUTUMN = (
-    torch.tensor(
-        [[(58, 76, 42), (96, 76, 38), (160, 60, 34), (198, 96, 32), (212, 142, 36), (208, 176, 52), (170, 164, 70)]]
-    )
-    / 255
-)
-SUMMER = torch.tensor([[(44, 76, 44), (66, 108, 46), (104, 142, 58), (140, 166, 80)]]) / 255
+AUTUMN = (0x3A4C2A, 0x604C26, 0xA03C22, 0xC66020, 0xD48E24, 0xD0B034, 0xAAA446)
+SUMMER = (0x2C4C2C, 0x426C2E, 0x688E3A, 0x8CA650)
+USUAL_LEAF = (-1.0, 0.25)  # its log luma, and its red less blue over its luma
 
 
-def greenery(photos: Tensor) -> Tensor:
-    """How often to draw each photo. Those with people teach what must not turn."""
-    leaves, skin = average(_green_leaves(photos)), average(photos[:, 6:7])
-    return (0.06 + linear_step(leaves, 0.02, 0.3) * (1 + 2 * linear_step(skin, 0.005, 0.05))).flatten()
+@dataclass(frozen=True)
+class Ranges:
+    """Of the random autumns that `to_summer` undoes."""
+
+    turned_share: float = 0.85
+    amount: Range = (0.6, 1.6)  # of the way to autumn, up to 1
+    richness: Range = (0.7, 1.35)
+    # Standard deviations of the place along AUTUMN.
+    picture_std: float = 0.13
+    tree_std: float = 0.14
+    branch_std: float = 0.1
 
 
-def any_leaves(photos: Tensor) -> Tensor:
-    return greenery(photos) + 0.1 + 2 * linear_step(average(_turned_leaves(photos)), 0.05, 0.3).flatten()
+RANGES = Ranges()
+
+
+def summer_weight(photos: Tensor) -> Tensor:
+    """High for green leaves, above all with people, who teach what must not turn."""
+    scene = as_scene(photos)
+    people = portrait(scene)
+    return (0.05 + 0.05 * people + linear_step(average(_green_leaves(scene)), 0.02, 0.3) * (1 + people)).flatten()
+
+
+def autumn_weight(photos: Tensor) -> Tensor:
+    turned = linear_step(average(_turned_leaves(as_scene(photos))), 0.05, 0.3).flatten()
+    return summer_weight(photos) + 0.05 + 2 * turned
 
 
 def to_autumn(photos: Tensor, rng: RandomParams) -> tuple[Tensor, Tensor]:
-    return photos[:, :3].clone(), _turned(photos, 0.0, 1.0)
+    scene = with_varied_skin(as_scene(photos), rng)
+    return scene.rgb, _turned(scene, 0.0, 1.0, rng)
 
 
 def to_summer(photos: Tensor, rng: RandomParams) -> tuple[Tensor, Tensor]:
     """Real autumn photos are few, so green ones are turned first, each in its own way."""
-    shades = rng.normal(0.13) + 0.02 + 0.14 * rng.noise(5, 5) + 0.1 * rng.noise(24, 24)
-    amount = (rng.uniform(0.6, 1.6) + 0.3 * rng.noise(6, 6)).clamp(0, 1) * rng.chance(0.85)
-    autumn = torch.lerp(photos[:, :3], _turned(photos, shades, rng.uniform(0.7, 1.35)), amount)
-    return autumn, _greened(photos)
+    scene = with_varied_skin(as_scene(photos), rng)
+    shades = rng.normal(RANGES.picture_std) + RANGES.tree_std * rng.noise(5, 5) + RANGES.branch_std * rng.noise(24, 24)
+    amount = (rng.uniform(*RANGES.amount) + 0.3 * rng.noise(6, 6)).clamp(0, 1) * rng.chance(RANGES.turned_share)
+    autumn = torch.lerp(scene.rgb, _turned(scene, shades, rng.uniform(*RANGES.richness), rng), amount)
+    return autumn, _greened(scene)
 
 
-def _green_leaves(photos: Tensor) -> Tensor:
-    red, green, blue, sky, water, plants, skin = photos.split(1, 1)
+def _green_leaves(scene: Scene) -> Tensor:
+    red, green, blue = scene.rgb.split(1, 1)
     scale = green + 0.06
-    greenness = linear_step((green - red) / scale, -0.16, -0.01) * linear_step(
-        (green - 0.3 * red - 0.7 * blue) / scale, 0, 0.13
-    )
-    return greenness * linear_step(plants + 0.12 * (1 - sky - water - skin).relu(), 0.05, 0.35)
+    greenness = linear_step((green - red) / scale, -0.16, -0.01)
+    greenness = greenness * linear_step((green - 0.3 * red - 0.7 * blue) / scale, 0, 0.13)
+    unlabelled = (1 - scene.sky - scene.water - scene.person).relu()
+    return greenness * linear_step(scene.plants + 0.1 * unlabelled, 0.08, 0.38) * (1 - scene.skin)
 
 
-def _turned_leaves(photos: Tensor) -> Tensor:
-    red, green, blue, sky, _, plants, skin = photos.split(1, 1)
+def _turned_leaves(scene: Scene) -> Tensor:
+    red, green, blue = scene.rgb.split(1, 1)
     scale = red + 0.06
     warmth = linear_step((red - green) / scale, -0.1, 0.05) * linear_step((red - blue) / scale, 0.15, 0.42)
-    return warmth * linear_step(plants - skin - sky, 0.25, 0.7)
+    return warmth * linear_step(scene.plants - scene.person - scene.sky, 0.3, 0.65) * (1 - scene.skin)
 
 
-def _turned(photos: Tensor, shades: Tensor | float, richness: Tensor | float) -> Tensor:
-    """Whatever tells one tree from the next in summer is stretched into the shades of autumn."""
-    rgb, leaves = photos[:, :3], _green_leaves(photos)
+def _turned(scene: Scene, shades: Tensor | float, richness: Tensor | float, rng: RandomParams) -> Tensor:
+    """Maps the differences in lightness and yellowness between trees onto AUTUMN, standardised for each picture."""
+    rgb, leaves, usual = scene.rgb, _green_leaves(scene), rng.colour(*USUAL_LEAF)
     grey = luma(rgb)
     lightness, yellowness = (grey + 0.05).log(), (rgb[:, :1] - rgb[:, 2:]) / (grey + 0.1)
     traits = torch.cat([lightness, yellowness], 1)
-    usual = torch.tensor([-1.0, 0.25]).view(1, 2, 1, 1)
     mean = mean_over(traits, leaves, usual)
     nearby = blurred((traits - mean) * leaves, 10) / (blurred(leaves, 10) + 0.05)
-    standing = (nearby / mean_over(nearby.square(), leaves, 0.02).add(0.003).sqrt()).clamp(-2, 2)
-    place = 0.54 + shades + 0.12 * standing[:, :1] + 0.14 * standing[:, 1:] + 0.13 * (mean - usual).sum(1, keepdim=True)
+    scores = (nearby / mean_over(nearby.square(), leaves, 0.02).add(0.003).sqrt()).clamp(-2, 2)
+    place = 0.54 + shades + 0.12 * scores[:, :1] + 0.14 * scores[:, 1:] + 0.13 * (mean - usual).sum(1, keepdim=True)
     place = place + 0.17 * (lightness - mean[:, :1] - nearby[:, :1])
     saturation = (rgb[:, 1:2] - rgb.amin(1, keepdim=True)) / (rgb[:, 1:2] + 0.03)
     lifted = grey + 0.16 * grey * (1 - grey)
-    return torch.lerp(rgb, _dyed(lifted, along(AUTUMN, place), richness * linear_step(saturation, -0.2, 0.6)), leaves)
+    dyed = _dyed(lifted, along(palette(AUTUMN, rgb), place), richness * linear_step(saturation, -0.2, 0.6))
+    return torch.lerp(rgb, dyed, leaves)
 
 
-def _greened(photos: Tensor) -> Tensor:
-    rgb = photos[:, :3]
+def _greened(scene: Scene) -> Tensor:
+    rgb = scene.rgb
     grey = luma(rgb)
     saturation = (rgb[:, :1] - rgb[:, 2:]) / (rgb[:, :1] + 0.03)
-    summer = _dyed(0.9 * grey, along(SUMMER, 1.5 * grey), linear_step(saturation, 0, 0.7))
-    return torch.lerp(rgb, summer, _turned_leaves(photos))
+    summer = _dyed(0.9 * grey, along(palette(SUMMER, rgb), 1.5 * grey), linear_step(saturation, 0, 0.7))
+    return torch.lerp(rgb, summer, _turned_leaves(scene))
 
 
 def _dyed(grey: Tensor, dye: Tensor, strength: Tensor) -> Tensor:
-    """The dye at that brightness, paling where it would pass white."""
+    """The dye's chroma at that luma, less where it would pass white."""
     tint = (dye / luma(dye) - 1) * strength * grey
     room = (1 - grey) / (tint.amax(1, keepdim=True) + 1e-4)
     return (grey + tint * room.clamp(max=1)).clamp(0, 1)

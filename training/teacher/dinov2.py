@@ -1,46 +1,39 @@
-"""DINOv2-small (Oquab et al. 2023), which tells training what each patch of a photo shows. It is never shipped."""
+"""DINOv2-small with registers (Oquab et al. 2023; Darcet et al. 2024), through timm. It is never shipped."""
+
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mct_nodes.ops.resize import resize
+from mct_nodes import InputError
 from mct_nodes.utils.tensors import channels_first
 
-from ..models.pretrained import MEAN, SPREAD
+from ..models import pretrained
 
-REPOSITORY = "facebook/dinov2-small"
-PATCH, HEAD_WIDTH = 14, 64
+NAME = "vit_small_patch14_reg4_dinov2.lvd142m"
+SIDE, PATCH, FEATURES = 16, 14, 384  # patches along a side, pixels along a patch's side, features of a patch
 
 
-def patch_features(weights: dict[str, Tensor], photos: Tensor, side: int) -> Tensor:
-    """[photos, side * side, features] for [photos, height, width, 3]."""
+def load(device: torch.device) -> Any:
+    """The frozen network, in float16 on CUDA."""
+    try:
+        import timm
+    except ImportError as error:
+        raise InputError(f'DINOv2 needs `pip install ".[train]"`: {error}') from error
+    weights = {"state_dict": pretrained.download(f"timm/{NAME}")}
+    network = timm.create_model(NAME, pretrained=True, pretrained_cfg_overlay=weights, img_size=SIDE * PATCH)
+    return network.requires_grad_(False).eval().to(device, torch.float16 if device.type == "cuda" else torch.float32)
 
-    def of(layer: str) -> tuple[Tensor, Tensor]:
-        return weights[f"{layer}.weight"], weights[f"{layer}.bias"]
 
-    def norm(layer: str, tokens: Tensor) -> Tensor:
-        return F.layer_norm(tokens, tokens.shape[-1:], *of(layer), eps=1e-6)
+def patch_features(network: Any, photos: Tensor) -> Tensor:
+    """float32 [photos, SIDE * SIDE, FEATURES] for RGB [photos, height, width, 3] from 0 to 1."""
+    pixels = imagenet_input(photos, SIDE * PATCH).to(network.pos_embed)
+    features: Tensor = network.forward_features(pixels)[:, network.num_prefix_tokens :]
+    return features.float()
 
-    pixels = resize(photos, side * PATCH, side * PATCH)
-    pixels = channels_first((pixels - pixels.new_tensor(MEAN)) / pixels.new_tensor(SPREAD))
-    patches = F.conv2d(pixels, *of("embeddings.patch_embeddings.projection"), stride=PATCH)
-    places = weights["embeddings.position_embeddings"]
-    trained_side = round((places.shape[1] - 1) ** 0.5)
-    patches = patches + F.interpolate(places[:, 1:].mT.unflatten(2, (trained_side, -1)), side, mode="bicubic")
-    summary = (weights["embeddings.cls_token"] + places[:, :1]).expand(len(photos), -1, -1)
-    tokens = torch.cat([summary, patches.flatten(2).mT], 1)
 
-    for index in range(sum(name.endswith("norm1.weight") for name in weights)):
-        block = f"encoder.layer.{index}"
-        normed = norm(f"{block}.norm1", tokens)
-        query, key, value = (
-            F.linear(normed, *of(f"{block}.attention.attention.{part}")).unflatten(2, (-1, HEAD_WIDTH)).transpose(1, 2)
-            for part in ("query", "key", "value")
-        )
-        heard = F.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
-        heard = F.linear(heard, *of(f"{block}.attention.output.dense"))
-        tokens = tokens + heard * weights[f"{block}.layer_scale1.lambda1"]
-        hidden = F.gelu(F.linear(norm(f"{block}.norm2", tokens), *of(f"{block}.mlp.fc1")))
-        tokens = tokens + F.linear(hidden, *of(f"{block}.mlp.fc2")) * weights[f"{block}.layer_scale2.lambda1"]
-    return norm("layernorm", tokens[:, 1:])
+def imagenet_input(photos: Tensor, side: int) -> Tensor:
+    """[photos, 3, side, side], with ImageNet's mean and standard deviation taken out."""
+    pixels = (photos - photos.new_tensor(pretrained.MEAN)) / photos.new_tensor(pretrained.SPREAD)
+    return F.interpolate(channels_first(pixels), side, mode="bilinear", antialias=True)

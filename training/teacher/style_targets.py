@@ -1,76 +1,108 @@
-"""What each patch of a photo should look like under an unrelated reference, where no right result exists."""
+"""Pseudo-targets: the colour statistics that each patch of a photo should have under an unrelated reference."""
 
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from mct_nodes.backbones.lite_style.colour_transfer import spreads
-from mct_nodes.backbones.lite_style.features import patches
+from mct_nodes.backbones.lite_style.colour_transfer import statistics
+from mct_nodes.backbones.lite_style.features import chroma_gain, patches
+from mct_nodes.backbones.lite_style.network import FLAT_STD, GREY_CHROMA
 from mct_nodes.ops.colour_stats import moments
 from mct_nodes.utils.tensors import linear_step
 
-from ..data.style_pairs import Examples
-from .colour_priors import Palettes
+from .colour_priors import ColourPriors
 
-STRICTNESS = 7.0  # how strongly a patch prefers its like
-REGION_STRICTNESS = 12.0
-RANK_SPREAD = 0.25  # and how loosely dark goes with dark
-ALIKE, BELIEVABLE = (0.33, 0.56), (0.2, 0.55)  # from not at all to fully
+MATCH_SHARPNESS, REGION_SHARPNESS = 7.0, 12.0  # inverse temperatures on the cosine of two embeddings
+RANK_SIGMA = 0.25  # how loosely dark patches go with dark ones
+SINKHORN_ROUNDS = 3
+# Each of these ranges runs from not at all to fully.
+ALIKE = (0.33, 0.56)  # the cosine of two embeddings
+PLAUSIBLE = (0.2, 0.55)
+MATCHED = (0.25, 0.7)  # the share of a patch's transport that goes to patches like it
+SAME_KIND = (0.2, 0.6)  # the share of the patches that are matched
+TONED = (0.010, 0.006)  # the deviation of a picture's chroma besides its tint
+SMOOTH = (0.3, 0.14)  # the deviation of a picture's luma, over its mean + 0.1
+PALE = (0.55, 0.72)  # its mean luma
+SKIN_HOLD = 0.85  # how far skin keeps its own colour, even if the reference has skin
 
 
-class Advice(NamedTuple):
+class PseudoTargets(NamedTuple):
     regions: Tensor  # [examples, patches, patches], for each patch the weights of those like it
-    moments: Tensor  # [examples, patches, 5, 5], what each region's colours should be
-    trust: Tensor  # [examples, patches, 1], 0 where the reference has no believable colour for the region
+    moments: Tensor  # [examples, patches, 5, 5], what the reference offers each region
+    fallback: Tensor  # the moments for a confidence of 0
+    confidence: Tensor  # [examples, patches, 1], 0 where the reference has no plausible colour for the region
     skin: Tensor  # [examples, patches, 1]
-    fallback: Tensor  # the moments to have where there is no trust
-    usage: Tensor  # [examples, patches, 1], how much each patch of the reference is called on; 1 on average
-    kinship: Tensor  # [examples], 1 where the two photos show the same kind of scene
+    usage: Tensor  # [examples, patches, 1], the transport into each patch of the reference; 1 on average
+    same_kind: Tensor  # [examples], 1 where the two photos show the same kind of scene
+    washing: Tensor  # [examples], 1 where the reference is pale or smooth and the source is not
+    in_colour: Tensor  # [examples], 0 where the reference is black and white
 
 
 @torch.no_grad()
-def advise(palettes: Palettes, batch: Examples) -> Advice:
-    weights = patches(batch.weights[..., None])[..., 0] + 1e-6
-    given, regraded = moments(patches(batch.source)), moments(patches(batch.target))
-    wanted, shares = moments(patches(batch.reference), weights), _shares(weights.sum(2))
-    own, other = batch.subjects.unbind(1)
-    likeness, skin = own @ other.mT, palettes.skin(own)
-    alike = linear_step(likeness - 0.25 * skin, *ALIKE)
-    plausible = torch.maximum(palettes.plausibility(own, wanted[..., 0, 1:4]) * (1 - 0.85 * skin), alike)
-    ranks, other_ranks = _ranks(given, torch.full_like(shares, 1 / shares.shape[1])), _ranks(wanted, shares)
-    affinity = (STRICTNESS * (likeness - 1) - ((ranks - other_ranks.mT) / RANK_SPREAD) ** 2 / 2).exp()
-    affinity = affinity * (plausible + 0.01) ** 2 * shares[:, None]
-    # Part of the way to optimal transport: all of the reference's palette gets used, if it suits anything.
-    demand = torch.ones_like(shares[:, None])
-    for _ in range(3):
-        plan = _shares(affinity * demand)
-        demand = ((shares[:, None] * demand / (plan.mean(1, keepdim=True) + 1e-9)) ** 0.5).clamp(0.3, 3)
-    plan = _shares(affinity * demand)
+def pseudo_targets(
+    priors: ColourPriors, pictures: tuple[Tensor, Tensor, Tensor], weights: Tensor, embeddings: Tensor, skin: Tensor
+) -> PseudoTargets:
+    """`pictures` are the source, the reference and the fallback. `skin` is for the source's patches."""
+    source, reference, fallback = (patches(each) for each in pictures)
+    weights = patches(weights[..., None])[..., 0] + 1e-6
+    given, wanted, masses = moments(source), moments(reference, weights), _normalised(weights.sum(2))
+    whole = (masses[..., None, None] * wanted).sum(1)
+    washing = (_thinness(whole) - _thinness(given.mean(1))).relu()
+    in_colour = linear_step(chroma_gain(given.mean(1), whole, GREY_CHROMA, FLAT_STD)[:, 0], 0.6, 0.9)
 
-    regions = (REGION_STRICTNESS * own @ own.mT - ((ranks - ranks.mT) / RANK_SPREAD) ** 2 / 2).softmax(2)
-    # Believable colours can still have an unbelievable mean.
-    advised = pooled(plan, wanted)
-    believable = palettes.plausibility(own, advised[..., 0, 1:4]).diagonal(0, 1, 2)[..., None]
-    matched = linear_step((plan * alike).sum(2, keepdim=True), 0.25, 0.7)
-    trust = torch.maximum(linear_step(believable, *BELIEVABLE) * (1 - 0.85 * skin), matched)
-    # A black-and-white or sepia reference suits everything.
-    _, _, _, variety = spreads((shares[..., None, None] * wanted).sum(1, keepdim=True))
-    trust = regions @ torch.maximum(trust, linear_step(variety, 0.010, 0.006))
-    kinship = linear_step(matched.mean((1, 2)), 0.2, 0.6)
-    usage = (plan.mean(1) / shares)[..., None].clamp(0.05, 8)
-    return Advice(regions, pooled(regions, advised), trust, skin, pooled(regions, regraded), usage, kinship)
+    own, other = embeddings.unbind(1)
+    cosine, skin, membership = own @ other.mT, linear_step(skin[..., None], 0.15, 0.6), priors.membership(own)
+    alike = linear_step(cosine, *ALIKE)
+    plausible = torch.maximum(priors.plausibility(membership, wanted[..., 0, 1:4]), alike)
+    ranks, other_ranks = _ranks(given, torch.full_like(masses, 1 / masses.shape[1])), _ranks(wanted, masses)
+    affinity = (MATCH_SHARPNESS * (cosine - 1) - ((ranks - other_ranks.mT) / RANK_SIGMA) ** 2 / 2).exp()
+    plan = _unbalanced_transport(affinity * (plausible + 0.01) ** 2, masses)
+    regions = (REGION_SHARPNESS * own @ own.mT - ((ranks - ranks.mT) / RANK_SIGMA) ** 2 / 2).softmax(2)
+
+    # Plausible colours can still have an implausible mean. A black-and-white or sepia look suits everything.
+    offered = pooled(plan, wanted)
+    suits = linear_step(priors.plausibility(membership, offered[..., 0, 1:4]).diagonal(0, 1, 2)[..., None], *PLAUSIBLE)
+    suits = torch.maximum(suits, linear_step(statistics(whole)[3], *TONED)[:, None])
+    matched = linear_step((plan * alike).sum(2, keepdim=True), *MATCHED)
+    confidence = torch.maximum(suits * (1 - 0.75 * washing[:, None, None]), matched) * (1 - SKIN_HOLD * skin)
+    return PseudoTargets(
+        regions,
+        pooled(regions, offered),
+        pooled(regions, moments(fallback)),
+        (1 - in_colour[:, None, None] * (1 - regions @ confidence)).clamp(0, 1),
+        skin,
+        (plan.mean(1) / masses)[..., None].clamp(0.05, 8),
+        linear_step(matched.mean((1, 2)), *SAME_KIND),
+        washing,
+        in_colour,
+    )
 
 
 def pooled(weights: Tensor, moments: Tensor) -> Tensor:
     return (weights @ moments.flatten(2)).view_as(moments)
 
 
-def _ranks(moments: Tensor, shares: Tensor) -> Tensor:
+def _thinness(moments: Tensor) -> Tensor:
+    """From 0 to 1, how pale or smooth each whole picture is."""
+    mean, std = (each[:, 0] for each in statistics(moments)[:2])
+    return torch.maximum(linear_step(std / (mean + 0.1), *SMOOTH), linear_step(mean, *PALE))
+
+
+def _unbalanced_transport(affinity: Tensor, masses: Tensor) -> Tensor:
+    """A few damped Sinkhorn iterations, so that all of the reference's palette is used if it suits anything."""
+    kernel, scale = affinity * masses[:, None], torch.ones_like(masses[:, None])
+    for _ in range(SINKHORN_ROUNDS):
+        received = _normalised(kernel * scale).mean(1, keepdim=True)
+        scale = (masses[:, None] * scale / (received + 1e-9)).sqrt().clamp(0.3, 3)
+    return _normalised(kernel * scale)
+
+
+def _ranks(moments: Tensor, masses: Tensor) -> Tensor:
     """The share of the picture that is darker than each patch."""
-    brightness = moments[..., 0, 1:2]
-    return ((brightness - brightness.mT) / 0.03).sigmoid() @ shares[..., None]
+    luma = moments[..., 0, 1:2]
+    return ((luma - luma.mT) / 0.03).sigmoid() @ masses[..., None]
 
 
-def _shares(weights: Tensor) -> Tensor:
+def _normalised(weights: Tensor) -> Tensor:
     return weights / weights.sum(-1, keepdim=True)
