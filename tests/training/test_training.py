@@ -11,7 +11,7 @@ from mct_nodes.io.container import load_tensors, save_tensors
 from training.engine import loop
 from training.models import pretrained
 from training.models.pretrained import fold_into
-from training.recipes import TASKS
+from training.tasks import TASKS
 from training.schemes.lite_style import StyleScheme
 from training.train import main
 
@@ -25,7 +25,10 @@ def test_plain_photos_train_to_a_file_that_the_nodes_run(photos, tmp_path, pack,
     assert {path.suffix for path in out.with_suffix(".run").iterdir()} == {".jpg"}
     assert tmp_path.name.encode() not in out.read_bytes()
     monkeypatch.setattr(pack.library.io.weights, "PRETRAINED", out.parent)
-    assert 10 < psnr(pack.graph(sample("hazy"), "mine"), sample("hazy")) < 90
+    image = sample("hazy")
+    result = pack.graph(image, "mine")
+    assert torch.equal(result, mct_nodes.load(out)(image)) and not torch.allclose(result, image, atol=1e-4)
+    assert result.min() >= 0 and result.max() <= 1
 
 
 def test_style_trains_on_plain_photos_resumes_and_runs_in_the_nodes(photos, tmp_path, pack, monkeypatch):
