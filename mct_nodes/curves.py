@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,6 +11,7 @@ from torch import Tensor
 from .errors import InputError
 
 FRAME_MODES = ("auto", "separate", "locked")
+PER_FRAME = ("knots", "guide", "thumbnail", "bars")  # the tensors of Curves
 
 
 def check_frame_mode(frames: str) -> None:
@@ -27,7 +29,10 @@ class Curves:
     fitted_to: the height and width of the picture that they were fitted to, if they were.
     shots: how many shots their frames were found to fall into, if that was looked for.
     thumbnail: [frames, rows, columns, RGBA] uint8 samples of the pictures that they were made for, if those are known.
-        It is dropped when the curves come to have another number of frames.
+    bars: [frames, 4] float32, the depth of letterbox bars at the top, bottom, left and right, as fractions of the
+        side. The slice leaves them as they are.
+
+    `thumbnail` and `bars` stay on the CPU, and are dropped when the curves come to have another number of frames.
     """
 
     knots: Tensor
@@ -36,6 +41,7 @@ class Curves:
     fitted_to: tuple[int, int] | None = None
     shots: int | None = None
     thumbnail: Tensor | None = None
+    bars: Tensor | None = None
 
     def __post_init__(self) -> None:
         shape = list(self.knots.shape)
@@ -46,28 +52,21 @@ class Curves:
             if self.guide.shape != (shape[0], 3, 4):
                 raise InputError(f"The guide must be [{shape[0]}, 3, 4], not {list(self.guide.shape)}.")
             object.__setattr__(self, "guide", self.guide.to(self.knots))
-        if self.thumbnail is not None and len(self.thumbnail) != shape[0]:
-            object.__setattr__(self, "thumbnail", None)
+        for name in ("thumbnail", "bars"):
+            if (values := getattr(self, name)) is not None and len(values) != shape[0]:
+                object.__setattr__(self, name, None)
 
     @classmethod
     def identity(cls, knots: int = 2) -> "Curves":
-        ramps = torch.eye(3, dtype=torch.float32)[:, None, :] * torch.linspace(0, 1, knots, dtype=torch.float32)[:, None]
+        levels = torch.linspace(0, 1, knots, dtype=torch.float32)
+        ramps = torch.eye(3, dtype=torch.float32)[:, None, :] * levels[:, None]
         return cls(ramps[None, None, None])
 
     @classmethod
     def join(cls, parts: Sequence["Curves"]) -> "Curves":
         """The frames of several sets of curves of one kind, in order."""
-
-        def joined(values: list[Tensor | None]) -> Tensor | None:
-            given = [value for value in values if value is not None]
-            return torch.cat(given) if given else None
-
-        return replace(
-            parts[0],
-            knots=torch.cat([part.knots for part in parts]),
-            guide=joined([part.guide for part in parts]),
-            thumbnail=joined([part.thumbnail for part in parts]),
-        )
+        each = [part.tensors() for part in parts]
+        return replace(parts[0], **{name: torch.cat([own[name] for own in each if name in own]) for name in each[0]})
 
     @classmethod
     def mix(cls, parts: Sequence["Curves"], shares: Sequence[float]) -> "Curves":
@@ -83,8 +82,11 @@ class Curves:
         return len(self.knots)
 
     def __getitem__(self, frames: slice | list[int]) -> "Curves":
-        guide, thumbnail = (None if values is None else values[frames] for values in (self.guide, self.thumbnail))
-        return replace(self, knots=self.knots[frames], guide=guide, thumbnail=thumbnail)
+        return replace(self, **{name: values[frames] for name, values in self.tensors().items()})
+
+    def tensors(self) -> dict[str, Any]:
+        """The fields that hold a tensor, by name."""
+        return {name: values for name in PER_FRAME if (values := getattr(self, name)) is not None}
 
     @property
     def is_local(self) -> bool:

@@ -4,6 +4,7 @@ import functools
 import itertools
 import re
 import tempfile
+from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -11,13 +12,17 @@ import torch
 from torch import Tensor
 
 from .errors import InputError
-from .io import curves as curve_files
+from .io.curves_index import EXTENSION, find_curves
 from .io.weights import PRETRAINED, SUFFIX, shipped
 from .model import Model, load
 from .utils.batching import CHUNK_VALUES, Progress
 
 FOLDER = "mct"
 MODELS_KEPT = 8
+WORKING_BYTES = CHUNK_VALUES * torch.float32.itemsize
+WEIGHT_MARGIN = 1.1  # ComfyUI asks for this much of a network's size
+
+Prompt = dict[str, dict[str, Any]]  # node id -> its class_type and inputs, as in ComfyUI's API
 
 
 def fingerprint(path: Path) -> str:
@@ -52,8 +57,9 @@ class Standalone:
     def progress(self) -> Progress | None:
         return None
 
-    def show(self, message: str) -> None:
-        """Puts it on the running node."""
+    def running_node(self) -> tuple[Prompt, str] | None:
+        """The prompt that is running, and the id in it of the node that asks."""
+        return None
 
     def show_images(self, images: Tensor) -> dict[str, Any]:
         """What a node returns as its `ui` to display them."""
@@ -74,32 +80,37 @@ class Standalone:
         """Where files that the nodes save and load lie."""
         return {"output": Path("output")}
 
-    def new_output(self, prefix: str, suffix: str) -> Path:
-        """A numbered file that does not exist yet."""
+    def new_output(self, prefix: str, suffix: str, size: tuple[int, int] = (0, 0)) -> Path:
+        """A numbered file that does not exist yet. `size` gives the prefix its %height% and %width%."""
         if ".." in re.split(r"[/\\]", prefix) or PureWindowsPath(prefix).drive or prefix.startswith(("/", "\\")):
             raise InputError(f"The file name prefix {prefix!r} must stay inside the output folder.")
         parts = (re.sub(r'[\x00-\x1f<>:"|?*]', "_", part).strip(" .") for part in re.split(r"[/\\]", prefix))
-        stem, first = self._numbering("/".join(part for part in parts if part) or "MCT")
+        stem, first = self._numbering("/".join(part for part in parts if part) or "MCT", size)
         names = (stem.with_name(f"{stem.name}_{number:05}_{suffix}") for number in itertools.count(first))
         return next(path for path in names if not path.exists())
+
+    def output_entry(self, path: Path) -> dict[str, str]:
+        """How ComfyUI's API names a file in the output folder."""
+        subfolder = path.parent.relative_to(self.folders()["output"]).as_posix()
+        return {"filename": path.name, "subfolder": "" if subfolder == "." else subfolder, "type": "output"}
 
     def curve_files(self) -> dict[str, Path]:
         """Under the names that ComfyUI gives files, such as "curves/a.curves.safetensors [output]"."""
         return {
             f"{path.relative_to(folder).as_posix()} [{kind}]": path
             for kind, folder in self.folders().items()
-            for path in sorted(folder.rglob(f"*{curve_files.SUFFIX}"))
+            for path in find_curves(folder)
         }
 
     def curves_path(self, name: str) -> Path:
         relative, _, kind = name.removesuffix("]").rpartition(" [")
         folder = self.folders().get(kind)
         inside = ".." not in PureWindowsPath(relative).parts and not PureWindowsPath(relative).anchor
-        if not (folder and inside and relative.endswith(curve_files.SUFFIX) and (path := folder / relative).is_file()):
-            raise InputError(f"There is no curves file {name!r}. Save one with Save Curves, then press R to list it.")
+        if not (folder and inside and relative.endswith(EXTENSION) and (path := folder / relative).is_file()):
+            raise InputError(f"There is no curves file {name!r}. Upload one on Load Curves, or save one and press R.")
         return path
 
-    def _numbering(self, prefix: str) -> tuple[Path, int]:
+    def _numbering(self, prefix: str, size: tuple[int, int]) -> tuple[Path, int]:
         return self.folders()["output"] / prefix, 1
 
     def _read_model(self, path: Path, fingerprint: str) -> Model:
@@ -110,8 +121,12 @@ class ComfyUI(Standalone):
     def __init__(self) -> None:
         super().__init__()
         self._patcher = functools.lru_cache(MODELS_KEPT)(self._manage)
+        self._cpu_model = functools.lru_cache(MODELS_KEPT)(self._read_model)
+        own = Path(folder_paths.models_dir) / FOLDER
+        with suppress(OSError):  # a read-only installation still runs the shipped models
+            own.mkdir(parents=True, exist_ok=True)
         # The user's folders come first, so that a file there wins over a shipped one of the same name.
-        for folder in (Path(folder_paths.models_dir) / FOLDER, PRETRAINED):
+        for folder in (own, PRETRAINED):
             folder_paths.add_model_folder_path(FOLDER, str(folder))
         folders, suffixes = folder_paths.folder_names_and_paths[FOLDER]
         folder_paths.folder_names_and_paths[FOLDER] = folders, {*suffixes, SUFFIX}
@@ -120,12 +135,28 @@ class ComfyUI(Standalone):
         return list(folder_paths.get_filename_list(FOLDER))
 
     def model_path(self, name: str) -> Path:
-        return Path(folder_paths.get_full_path_or_raise(FOLDER, name))
+        if (found := folder_paths.get_full_path(FOLDER, name)) is None:
+            raise InputError(
+                f"There is no model {name}. Put the file in ComfyUI's models/{FOLDER} folder and press R, "
+                "or choose another model."
+            )
+        return Path(found)
 
     def model(self, name: str) -> Model:
+        """On ComfyUI's device if that has room, and else on the CPU, which is quicker than reloading a sampler."""
         model = super().model(name)
-        working_bytes = CHUNK_VALUES * torch.float32.itemsize
-        model_management.load_models_gpu([self._patcher(model)], memory_required=working_bytes, force_full_load=True)
+        patcher = self._patcher(model)
+        reserve = max(
+            model_management.minimum_inference_memory(), WORKING_BYTES + model_management.extra_reserved_memory()
+        )
+        device = patcher.load_device
+        if (
+            device.type != "cpu"
+            and model_management.get_free_memory(device) < WEIGHT_MARGIN * patcher.model_size() + reserve
+        ):
+            path = self.model_path(name)
+            return self._cpu_model(path, fingerprint(path))
+        model_management.load_models_gpu([patcher], memory_required=WORKING_BYTES, force_full_load=True)
         return model
 
     def compute_device(self) -> torch.device | None:
@@ -143,12 +174,16 @@ class ComfyUI(Standalone):
 
         return tick
 
-    def show(self, message: str) -> None:
+    def running_node(self) -> tuple[Prompt, str] | None:
+        # Not from a hidden PROMPT input, which is empty in IS_CHANGED.
         if running := get_executing_context():
             from server import PromptServer  # slow to import where ComfyUI is used as a library
 
             if server := getattr(PromptServer, "instance", None):
-                server.send_progress_text(message, running.node_id)
+                for _, prompt_id, prompt, *_ in server.prompt_queue.get_current_queue_volatile()[0]:
+                    if prompt_id == running.prompt_id and running.node_id in prompt:
+                        return prompt, running.node_id
+        return None
 
     def show_images(self, images: Tensor) -> dict[str, Any]:
         from nodes import PreviewImage  # ComfyUI's own, which is still loading when this module is imported
@@ -171,8 +206,9 @@ class ComfyUI(Standalone):
     def folders(self) -> dict[str, Path]:
         return {"output": Path(folder_paths.get_output_directory()), "input": Path(folder_paths.get_input_directory())}
 
-    def _numbering(self, prefix: str) -> tuple[Path, int]:
-        folder, name, number, *_ = folder_paths.get_save_image_path(prefix, folder_paths.get_output_directory())
+    def _numbering(self, prefix: str, size: tuple[int, int]) -> tuple[Path, int]:
+        output, (height, width) = folder_paths.get_output_directory(), size
+        folder, name, number, *_ = folder_paths.get_save_image_path(prefix, output, width, height)
         return Path(folder, name), number
 
     def _manage(self, model: Model) -> Any:

@@ -14,7 +14,8 @@ from .ops.resize import resize
 from .ops.slicing import slice_curves
 from .ops.slicing.portable import transform
 from .utils.batching import item_for
-from .utils.colour import LUMA
+from .utils.colour import luma
+from .utils.precision import full_precision
 from .utils.tensors import CPU, checked_image, subsample
 
 SIDE, MARGIN, CAPTION = 384, 12, 30
@@ -26,6 +27,7 @@ HEAT = ((0, 0, 4), (87, 16, 110), (188, 55, 84), (249, 142, 9), (252, 255, 164))
 LEAST_FULL_SCALE = 8 / 255
 
 
+@full_precision()
 @torch.no_grad()
 def preview(curves: Curves, image: Tensor | None = None, frame: int = 0) -> Tensor:
     """One frame's curves beside a map of their change: to the picture, or without one to a middle grey."""
@@ -37,6 +39,7 @@ def preview(curves: Curves, image: Tensor | None = None, frame: int = 0) -> Tens
     )
 
 
+@full_precision()
 @torch.no_grad()
 def lut_preview(lut: Lut, curves: Curves, image: Tensor, strength: float) -> Tensor:
     """The first frame through the curves and through the LUT, and where the two differ."""
@@ -84,7 +87,7 @@ def _heat(what: str, first: Tensor, second: Tensor, picture: Tensor) -> tuple[st
     full = max(size.quantile(0.995).item(), LEAST_FULL_SCALE)
     palette = F.interpolate(torch.tensor(HEAT).T[None] / 255, 256, mode="linear", align_corners=True)[0].T
     heat = palette[(size / full * 255).clamp(0, 255).long()]
-    shown = torch.lerp(heat, (picture @ torch.tensor(LUMA))[..., None], 0.15)
+    shown = torch.lerp(heat, luma(picture), 0.15)
     return f"{what}: yellow is {255 * full:.0f} of 255", _as_pillow(shown)
 
 

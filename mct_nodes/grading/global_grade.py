@@ -1,5 +1,7 @@
 """Reduces local curves to one global grade, which suits any picture."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
@@ -36,7 +38,8 @@ def global_look(curves: Curves, image: Tensor | None = None) -> Curves:
         return curves
     if image is None:
         return curves.averaged()
-    return nearest_look(*graded_samples(curves, image, LOOK_SAMPLES)).to(curves.knots.device)
+    look = nearest_look(*graded_samples(curves, image, LOOK_SAMPLES)).to(curves.knots.device)
+    return look if curves.bars is None else replace(look, bars=curves.bars.amin(0, keepdim=True))
 
 
 def graded_samples(curves: Curves, image: Tensor, count: int) -> tuple[Tensor, Tensor]:

@@ -12,12 +12,13 @@ from .container import kind_of, opened, save_tensors
 
 SUFFIX = ".curves.safetensors"
 KIND = "curves"
+# The shape of one frame, and the dtype, of what describes the picture that curves were made for.
+OF_PICTURE = {"thumbnail": ((SIDE, SIDE, 4), torch.uint8), "bars": ((4,), torch.float32)}
 
 
 def save_curves(path: str | Path, curves: Curves, replace: bool = True) -> None:
-    """Global curves are saved without their thumbnail, since they suit any picture."""
-    named = {"knots": curves.knots, "guide": curves.guide, "thumbnail": curves.thumbnail if curves.is_local else None}
-    tensors = {name: tensor for name, tensor in named.items() if tensor is not None}
+    """Global curves are saved without their thumbnail and bars, since they suit any picture."""
+    tensors = {name: values for name, values in curves.tensors().items() if curves.is_local or name not in OF_PICTURE}
     save_tensors(Path(path), KIND, tensors, {"tanh": curves.tanh, "fitted_to": curves.fitted_to}, replace)
 
 
@@ -43,11 +44,10 @@ def load_curves(path: str | Path, start: int = 0, count: int | None = None) -> C
             tensors = {name: file.get_slice(name)[chosen].clone() for name in file.keys()}  # noqa: SIM118
             size = description["fitted_to"]
             fitted_to = None if size is None else (max(1, int(size[0])), max(1, int(size[1])))
-            samples = tensors.pop("thumbnail", None)
-            if samples is not None and (samples.shape[1:], samples.dtype) != ((SIDE, SIDE, 4), torch.uint8):
-                raise ValueError("the thumbnail is malformed")
-            tanh = bool(description["tanh"])
-            curves = Curves(tensors["knots"], tensors.get("guide"), tanh, fitted_to, thumbnail=samples)
+            picture = {name: tensors[name] for name in OF_PICTURE if name in tensors}
+            if any((values.shape[1:], values.dtype) != OF_PICTURE[name] for name, values in picture.items()):
+                raise ValueError("the thumbnail or the bars are malformed")
+            curves = Curves(tensors["knots"], tensors.get("guide"), bool(description["tanh"]), fitted_to, **picture)
         except InputError as error:
             raise InputError(f"{path}: {error}") from error
         except (LookupError, TypeError, ValueError) as error:

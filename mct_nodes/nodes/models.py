@@ -3,10 +3,11 @@
 from torch import Tensor
 
 from .. import downsample, style_reference
-from ..host import fingerprint, host
+from ..host import host
+from ..ops.masks import selects_nothing
 from ..ops.resize import DEFAULT_SIZE, MAX_SIZE, MIN_SIZE, MULTIPLE
 from ..style import DEFAULT_WEIGHT, Style
-from .base import Node, Output, Schema, field, frames_field, reported, shots_found
+from .base import ModelNode, Node, Output, Schema, field, frames_field, model_field, reported, shots_found
 
 
 class MCTDownsample(Node):
@@ -44,13 +45,13 @@ class MCTDownsample(Node):
         return (small.to(host.output_device(small.device)),)
 
 
-class MCTBackbone(Node):
+class MCTBackbone(ModelNode):
     TITLE = "MCT Backbone"
     DESCRIPTION = (
-        "Looks at a small copy of a picture and predicts the colour curves that dehaze, retouch or restyle it, "
-        "or change its time of day or season."
+        "Looks at a small copy of a picture and predicts colour curves with a trained model. "
+        "Curve Slice applies them to the full-size picture."
     )
-    SEARCH_ALIASES = ("dehaze", "retouch", "auto color", "enhance", "day to dusk", "sunset", "autumn", "season")
+    SEARCH_ALIASES = ("predict curves", "multi-curve translator", "mct model")
     RETURN_TYPES = ("MCT_CURVES",)
     RETURN_NAMES = ("curves",)
     OUTPUT_TOOLTIPS = ("A grid of colour curves for each frame, for Curve Slice.",)
@@ -60,11 +61,7 @@ class MCTBackbone(Node):
         return {
             "required": {
                 "image": field("IMAGE", "The small copy from Downsample, in sRGB or Rec.709."),
-                "model": field(
-                    host.model_names(),
-                    "The weights, named task-backbone. Put your own in ComfyUI's models/mct folder.",
-                    default="dehaze-lite.safetensors",
-                ),
+                "model": model_field(),
                 "frames": frames_field(),
             },
             "optional": {
@@ -74,13 +71,10 @@ class MCTBackbone(Node):
                     "Show the network the picture as it is, not at the size it was trained at. "
                     "The grid gets finer, and the result less reliable. It makes no difference to style-lite.",
                     default=False,
+                    advanced=True,
                 ),
             },
         }
-
-    @classmethod
-    def IS_CHANGED(cls, model: str | None = None, **_: object) -> str | None:
-        return model and fingerprint(host.model_path(model))
 
     def run(
         self, image: Tensor, model: str, frames: str = "auto", style: Style | None = None, keep_size: bool = False
@@ -92,7 +86,7 @@ class MCTBackbone(Node):
 class MCTStyleReference(Node):
     TITLE = "Style Reference"
     DESCRIPTION = "Turns a picture into a look that MCT Backbone copies: sky to sky, skin to skin."
-    SEARCH_ALIASES = ("color match", "colour match", "color transfer", "style transfer", "deflicker", "color drift")
+    SEARCH_ALIASES = ("reference look", "mix looks", "reference image")
     RETURN_TYPES = ("MCT_STYLE",)
     RETURN_NAMES = ("style",)
     OUTPUT_TOOLTIPS = ("For the style input of MCT Backbone, or of another Style Reference.",)
@@ -110,11 +104,18 @@ class MCTStyleReference(Node):
                     min=0.0,
                     max=1.0,
                     step=0.05,
+                    advanced=True,
                 ),
             },
             "optional": {
                 "mask": field("MASK", "Which part of the reference counts: white fully, black not at all. Any size."),
                 "style": field("MCT_STYLE", "Another style, to mix with this one by weight."),
+                "allow_empty_mask": field(
+                    "BOOLEAN",
+                    "Take the whole reference while its mask is unpainted. When off, an empty mask is an error.",
+                    default=False,
+                    advanced=True,
+                ),
             },
         }
 
@@ -125,8 +126,19 @@ class MCTStyleReference(Node):
         weight: float = DEFAULT_WEIGHT,
         mask: Tensor | None = None,
         style: Style | None = None,
-    ) -> tuple[Style]:
-        return (style_reference(image, mask, invert_mask, weight, style, progress=host.progress()),)
+        allow_empty_mask: bool = False,
+    ) -> Output:
+        facts = []
+        if allow_empty_mask and mask is not None:
+            if selects_nothing(mask, invert_mask):
+                mask = None
+            else:
+                facts.append(
+                    f"The look comes from where the mask is {'black' if invert_mask else 'painted or transparent'}."
+                )
+        return reported(
+            (style_reference(image, mask, invert_mask, weight, style, progress=host.progress()),), facts=facts
+        )
 
 
 NODES = (MCTDownsample, MCTBackbone, MCTStyleReference)

@@ -17,7 +17,7 @@ def test_names_that_saved_workflows_rely_on(pack):
         name: [key for group in node.INPUT_TYPES().values() for key in group]
         for name, node in pack.module.NODE_CLASS_MAPPINGS.items()
     }
-    assert inputs == {
+    released = {
         "MCTDownsample": ["image", "size", "keep_shape"],
         "MCTBackbone": ["image", "model", "frames", "style", "keep_size"],
         "MCTCurveSlice": ["image", "curves", "strength", "invert_mask", "mask", "part"],
@@ -28,6 +28,7 @@ def test_names_that_saved_workflows_rely_on(pack):
         "MCTLoadCurves": ["file", "start_frame", "frame_count"],
         "MCTSaveLUT": ["image", "curves", "filename_prefix", "size", "strength"],
     }
+    assert {name: inputs[name][: len(keys)] for name, keys in released.items()} == released
     assert pack.module.NODE_DISPLAY_NAME_MAPPINGS.keys() == inputs.keys()
 
 
