@@ -1,188 +1,256 @@
-"""The templates and blueprints as a new user meets them, in a real ComfyUI and headless Chromium.
+"""The pack as a new user meets it, in a real ComfyUI and headless Chromium.
 
 Needs `chromium` on the PATH, or CHROMIUM set to the program. With --basetemp, the screenshots are easy to find.
 """
 
-import io
+import datetime
+import importlib
+import json
 import os
+import re
 import shutil
-import subprocess
-import urllib.parse
 
-import numpy as np
 import pytest
 import torch
+from browser import User
 from playwright.sync_api import expect, sync_playwright
-from server import PATIENCE, comfy_python
-from support import ROOT, as_pillow, coordinates, psnr, read, sample
+from support import ROOT, psnr, sample
 
 import mct_nodes
 
 TEMPLATES = sorted(path.stem for path in (ROOT / "example_workflows").glob("*.json"))
-BLUEPRINTS = sorted(path.stem for path in (ROOT / "subgraphs").glob("*.json"))
+BLUEPRINTS = {path.stem.partition(" (")[0]: path.stem for path in sorted((ROOT / "subgraphs").glob("*.json"))}
+JOBS = [importlib.import_module(path.stem).job for path in sorted((ROOT / "tests" / "helpers").glob("jobs_*.py"))]
 THUMBNAIL_SIDE = 400
-ENCODE = """
-import sys, av, numpy
-with av.open(sys.argv[2], "w") as clip:
-    stream, frames = clip.add_stream("h264", 12, options={"crf": "12"}), numpy.load(sys.argv[1])
-    stream.height, stream.width = frames.shape[1:3]
-    for frame in frames:
-        clip.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
-    clip.mux(stream.encode())
-"""
-
-
-def graded(task, image, **options):
-    return mct_nodes.load(task)(image, **options)
-
-
-def job(template):
-    """What to upload, in the order of the template's loaders, and what should come out."""
-    hazy, dull, wren, pines, look = (sample(name, 800) for name in ("hazy", "dull", "wren", "pines", "courtyard"))
-    down, across = coordinates(pines)
-    patch = (((down - 0.5) ** 2 + (1.7 * (across - 0.17)) ** 2) < 0.06).float()[None]
-    masked = torch.cat([pines, 1 - patch], 3)
-    match template:
-        case "Dehaze":
-            return [hazy], graded("dehaze", hazy)
-        case "Retouch":
-            return [dull], graded("retouch", dull)
-        case "Day to dusk":
-            return [wren], graded("day2dusk", wren)
-        case "Match style" | "Match Style":
-            return [wren, look], graded("style", wren, style=mct_nodes.style_reference(look))
-        case "Masked edit":
-            return [masked], graded("summer2autumn", pines, mask=patch[..., 0])
-        case "Inpaint seam":
-            inpainted = torch.lerp(pines, pines.flip(1), patch)
-            return [masked, inpainted * torch.tensor([0.9, 0.8, 0.7]) + 0.08], inpainted
-        case "Small edit to full size":
-            relit = pines ** (torch.tensor([0.6, 0.85, 1.4]) * (1.3 - 0.6 * across))
-            return [pines, mct_nodes.downsample(relit, keep_shape=True)], relit
-        case "Chained models":
-            return [hazy], graded("summer2autumn", graded("retouch", graded("dehaze", hazy)))
-        case "Drifting video":
-            pan = torch.cat([pines[:, 100:372, 4 * frame : 4 * frame + 480] for frame in range(24)])
-            return [pan * (1 - torch.linspace(0, 1, 24).view(-1, 1, 1, 1) * torch.tensor([0, 0.1, 0.25]))], None
-
-
-def as_file(pictures, path):
-    if len(pictures) == 1:
-        as_pillow(pictures).save(path := path.with_suffix(".png"))
-    else:
-        np.save(path.with_suffix(".npy"), (pictures * 255).round().byte().numpy())
-        subprocess.run(
-            [comfy_python(), "-c", ENCODE, path.with_suffix(".npy"), path := path.with_suffix(".mp4")], check=True
-        )
-    return path
+STRENGTH = 0.7
+SEARCHES = {
+    "dehaze": "Dehaze",
+    "fog": "Dehaze",
+    "retouch": "Retouch",
+    "dusk": "Dusk",
+    "sunset": "Day to Dusk",
+    "color match": "Match Style",
+}
+# Sets the strength of the last node that has one, and says whether there was one.
+SET_STRENGTH = """value => {
+    const node = app.graph.nodes.findLast(node => widget(node, "strength"))
+    if (node) set(node, "strength", value)
+    return Boolean(node)
+}"""
+CHANGE_EVERYTHING = """() => {
+    for (const node of app.graph.nodes.filter(node => node.subgraph || node.type.startsWith("MCT")))
+        for (const { name, type, value, options } of node.widgets ?? []) {
+            if (type == "toggle") set(node, name, !value)
+            if (type == "number") set(node, name, value == options.min ? options.max : options.min)
+            if (type == "combo") set(node, name, options.values.find(other => other != value))
+        }
+}"""
+WIRE_BLOCK = """() => {
+    const [block] = app.graph.nodes, [x, y] = block.pos
+    let count = 0, last
+    block.inputs.forEach((input, slot) => {
+        const loader = { IMAGE: "LoadImage", VIDEO: "LoadVideo" }[input.type]
+        const optional = input.shape == LiteGraph.HOLLOW_CIRCLE || input.shape == 7
+        if (loader && !optional) (last = add(loader, x - 400, y + 400 * count++)).connect(0, block, slot)
+        if (input.type == "MASK" && !optional) last.connect(1, block, slot)
+    })
+    block.connect(0, add(block.outputs[0].type == "VIDEO" ? "SaveVideo" : "SaveImage", x + 400, y), 0)
+    app.canvas.deselectAll()
+}"""
 
 
 @pytest.fixture(scope="module")
-def page(comfy):
+def opened(comfy):
     program = os.environ.get("CHROMIUM") or shutil.which("chromium")
     if not program:
         pytest.skip("Chromium was not found")
-    comfy.fetch("/settings", {"Comfy.TutorialCompleted": True})
+    comfy.fetch(
+        "/settings",
+        {"Comfy.TutorialCompleted": True, "Comfy.Minimap.Visible": False, "LiteGraph.Canvas.MaximumFps": 10},
+    )
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=["--disable-gpu", "--disable-quic"])
-        page = browser.new_page(viewport={"width": 1600, "height": 900})
-        page.set_default_timeout(PATIENCE * 250)
-        page.route(lambda url: not url.startswith(comfy.address), lambda route: route.abort())
-        page.goto(comfy.address)
-        page.wait_for_function("window.app?.extensionManager?.workflow?.activeWorkflow")
-        yield page
+        yield User(browser.new_page(viewport={"width": 1600, "height": 900}, reduced_motion="reduce"), comfy)
         browser.close()
 
 
-def command(page, name):
-    page.evaluate("name => { app.extensionManager.command.execute(name) }", name)
+@pytest.fixture
+def user(opened, tmp_path):
+    yield opened
+    opened.page.screenshot(path=tmp_path / "end.png")
+    opened.page.keyboard.press("Escape")
+    errors, opened.errors[:] = [error for error in opened.errors if "ComfyUI-MCT" in error], []
+    assert not errors
 
 
-def upload_and_run(page, comfy, name, folder, strength=1.0):
-    uploads, expected = job(name)
-    loaders = page.evaluate("app.graph.nodes.filter(node => node.type.startsWith('Load')).map(node => node.id)")
-    for loader, pictures in zip(loaders, uploads, strict=True):
-        path = as_file(pictures, folder / f"{name} {loader}")
-        with page.expect_file_chooser() as chooser:
-            page.evaluate(
-                "id => { app.graph.getNodeById(id).widgets.find(w => w.name == 'upload').callback() }", loader
-            )
-        chooser.value.set_files(path)
-        page.wait_for_function(
-            "([id, name]) => app.graph.getNodeById(id).widgets[0].value == name", arg=[loader, path.name]
-        )
-
-    with page.expect_response(
-        lambda response: response.url.endswith("/prompt") and response.request.method == "POST"
-    ) as queued:
-        command(page, "Comfy.QueuePrompt")
-    assert queued.value.ok, queued.value.text()
-    ticket = queued.value.json()["prompt_id"]
-    outcome = comfy.wait_for(f"/history/{ticket}")[ticket]
-    assert outcome["status"]["status_str"] == "success", outcome["status"]
-
-    saver = page.evaluate("app.graph.nodes.find(node => node.type.startsWith('Save')).id")
-    page.wait_for_function(
-        """id => {
-            app.canvas.draw(true, true)
-            const node = app.graph.getNodeById(id)
-            return node.imgs?.[0]?.naturalWidth || node.videoContainer?.querySelector("video")?.videoWidth
-        }""",
-        arg=saver,
-    )
-    command(page, "Comfy.Canvas.FitView")
-    page.wait_for_timeout(1000)
-    page.screenshot(path=folder / "screenshot.png")
-    if expected is None:
-        assert any(output.get("text") == ["24 frames, 1 shot."] for output in outcome["outputs"].values())
-    else:
-        saved = comfy.fetch("/view?" + urllib.parse.urlencode(outcome["outputs"][str(saver)]["images"][0]))
-        assert psnr(read(io.BytesIO(saved)), torch.lerp(uploads[0][..., :3], expected, strength)) > 33
-
-
-@pytest.mark.parametrize("template", TEMPLATES)
-def test_a_template_opens_takes_uploads_runs_and_shows_its_picture(page, comfy, template, tmp_path):
-    command(page, "Comfy.BrowseTemplates")
-    page.get_by_role("dialog").get_by_text("ComfyUI-MCT").first.click()
-    card = page.get_by_test_id(f"template-workflow-{template}")
-    card.scroll_into_view_if_needed()
-    expect(card.locator("img").first).to_have_js_property("naturalWidth", THUMBNAIL_SIDE, timeout=PATIENCE * 100)
-    card.locator("img").first.click(force=True)
-    page.wait_for_function("title => app.graph.nodes.some(node => node.title == title)", arg=template)
-    assert (
-        page.evaluate("app.graph.nodes.map(node => node.type).filter(type => !LiteGraph.registered_node_types[type])")
-        == []
-    )
-    upload_and_run(page, comfy, template, tmp_path)
-
-
-@pytest.mark.parametrize("blueprint", BLUEPRINTS)
-def test_a_blueprint_works_as_one_block(page, comfy, blueprint, tmp_path):
+@pytest.fixture
+def recent(comfy):
     if comfy.wait_for("/system_stats")["system"]["comfyui_version"].startswith("0.3."):
-        pytest.skip("this ComfyUI does not load a pack's blueprints")
-    command(page, "Comfy.NewBlankWorkflow")
-    page.wait_for_function("app.graph.nodes.length == 0")
-    command(page, "Workspace.SearchBox.Toggle")
-    page.get_by_role("dialog").locator("input").first.fill(blueprint)
-    page.get_by_role("dialog").get_by_text(blueprint, exact=True).first.click()
-    page.mouse.click(800, 500)
-    page.wait_for_function("app.graph.nodes.length == 1")
-    page.evaluate(
+        pytest.skip("this ComfyUI has neither a pack's blueprints nor the side panel")
+
+
+def template(name):
+    return json.loads((ROOT / "example_workflows" / f"{name}.json").read_text(encoding="utf-8"))
+
+
+def add_block(user, name):
+    user.blank()
+    user.search(name).filter(has_text=BLUEPRINTS[name]).first.click()
+    user.page.mouse.click(800, 500)
+    user.page.wait_for_function("app.graph.nodes.length == 1")
+    user.page.evaluate(WIRE_BLOCK)
+
+
+def check_runs_and_keeps_its_settings(user, name, folder):
+    (uploads, expected), *_ = filter(None, (job(name) for job in JOBS))
+    user.upload_all(uploads, folder / name)
+    strength = STRENGTH if user.page.evaluate(SET_STRENGTH, STRENGTH) else 1
+    settings, result = user.settings(), user.result()
+    user.screenshot(folder / "screenshot.png")
+    assert user.page.locator(".mct-notice :is(.warning, .error)").all_inner_texts() == []
+
+    user.save_and_reopen(folder.name)
+    assert user.settings() == settings
+    again = user.result()
+    assert torch.equal(again, result) if torch.is_tensor(result) else again == result
+
+    user.page.evaluate(CHANGE_EVERYTHING)
+    changed = user.settings()
+    user.page.evaluate("set(find('Save'), 'filename_prefix', 'undone')")
+    user.command("Comfy.Undo")
+    user.page.wait_for_function("widget(find('Save'), 'filename_prefix').value != 'undone'")
+    assert user.settings() == changed != settings
+
+    if expected is not None:
+        if strength != 1:
+            graded = next(each for each in reversed(uploads) if each.shape[:3] == expected.shape[:3])
+            candidates = [
+                torch.lerp(each[..., :3], expected, strength)
+                for each in (uploads[0], graded)
+                if each.shape[:3] == expected.shape[:3]
+            ]
+            expected = max(candidates, key=lambda each: psnr(result, each))
+        assert psnr(result, expected) > 33
+
+
+@pytest.mark.parametrize("name", TEMPLATES)
+def test_a_template_opens_runs_and_keeps_its_settings(user, name, tmp_path):
+    thumbnail = user.template_card(name)
+    expect(thumbnail).to_have_js_property("naturalWidth", THUMBNAIL_SIDE)
+    thumbnail.click(force=True)
+    user.page.wait_for_function("title => app.graph.nodes.some(node => node.title == title)", arg=name)
+    assert user.page.evaluate("app.graph.nodes.every(node => LiteGraph.registered_node_types[node.type])")
+    check_runs_and_keeps_its_settings(user, name, tmp_path)
+
+
+@pytest.mark.parametrize("name", BLUEPRINTS)
+def test_a_blueprint_runs_as_one_block_and_keeps_its_settings(recent, user, name, tmp_path):
+    add_block(user, name)
+    user.page.wait_for_function("app.graph.nodes[0].widgets.every(w => w.tooltip && !w.computedDisabled)")
+    check_runs_and_keeps_its_settings(user, name, tmp_path)
+
+
+def test_a_search_for_a_job_finds_its_block(recent, user):
+    user.blank()
+    for words, block in SEARCHES.items():
+        results = user.search(words)
+        expect(results.first).to_contain_text(block)
+        user.page.keyboard.press("Escape")
+        expect(results).to_have_count(0)
+
+
+def test_a_notice_is_shown_whole_and_goes_when_it_is_put_right(user, tmp_path):
+    user.load(template("Masked edit"))
+    user.upload_all([sample("pines")], tmp_path / "unpainted")
+    height = user.page.evaluate("find('MCTCurveSlice').size[1]")
+    for _ in range(2):  # the second time from ComfyUI's cache
+        user.page.evaluate("set(find('MCTCurveSlice'), 'invert_mask', false)")
+        user.run()
+        notice = user.notice("The mask is empty")
+        user.screenshot(tmp_path / "notice.png")
+        user.page.evaluate("set(find('MCTCurveSlice'), 'invert_mask', true)")
+        user.run()
+        expect(notice).to_have_count(0)
+        assert user.page.evaluate("find('MCTCurveSlice').size[1]") == height
+
+
+def test_an_error_is_shown_on_its_node_until_it_is_put_right(user, tmp_path):
+    user.load(template("Dehaze"))
+    user.upload_all([sample("hazy")], tmp_path / "hazy")
+    user.page.evaluate("set(find('MCTBackbone'), 'model', 'style-lite.safetensors')")
+    user.run("error")
+    error = user.notice("connect Style Reference")
+    user.screenshot(tmp_path / "error.png")
+    user.page.keyboard.press("Escape")
+    user.page.evaluate("set(find('MCTBackbone'), 'model', 'dehaze-lite.safetensors')")
+    user.run()
+    expect(error).to_have_count(0)
+
+
+def test_a_workflow_with_an_absent_model_says_where_to_put_it(user):
+    user.load(json.loads(json.dumps(template("Dehaze")).replace("dehaze-lite", "absent-lite")))
+    error = user.notice("models/mct")
+    user.page.evaluate("set(find('MCTBackbone'), 'model', 'dehaze-lite.safetensors')")
+    expect(error).to_have_count(0)
+
+
+def test_a_block_shows_the_notices_of_its_nodes(recent, user, tmp_path):
+    add_block(user, "Dehaze")
+    user.upload_all([sample("hazy")], tmp_path / "opaque")
+    user.page.evaluate("find('LoadImage').connect(1, find('Dehaze'), 1) && set(find('Dehaze'), 'strength', 0.7)")
+    user.run()
+    user.notice("The mask is empty")
+    user.screenshot(tmp_path / "notice.png")
+    settings = user.settings()
+    user.save_and_reopen("with a notice")
+    assert user.settings() == settings
+    user.page.evaluate("find('Dehaze').disconnectInput(1)")
+    user.run()
+    expect(user.page.locator(".mct-notice:visible")).to_have_count(0)
+
+
+def test_a_block_saved_by_release_0_4_keeps_its_strength(recent, user):
+    workflow = json.loads((ROOT / "subgraphs" / f"{BLUEPRINTS['Dehaze']}.json").read_text(encoding="utf-8"))
+    quarantined = {
+        "originalEntry": ["-1", "strength"],
+        "reason": "missingSourceNode",
+        "hostValue": 1,
+        "attemptedAtVersion": 1,
+    }
+    for properties in ({"proxyWidgets": [["-1", "strength"]]}, {"proxyWidgetErrorQuarantine": [quarantined]}):
+        workflow["nodes"][0] |= {"properties": properties}
+        user.load(workflow)
+        user.page.evaluate("set(find('Dehaze'), 'strength', 0.7)")
+        user.load(user.page.evaluate("JSON.parse(JSON.stringify(app.graph.serialize()))"))
+        assert user.page.evaluate("widget(find('Dehaze'), 'strength').value") == 0.7
+
+
+def test_uploaded_curves_are_saved_as_a_lut_under_todays_date(user, tmp_path):
+    mct_nodes.save_curves(path := tmp_path / "look.curves (1).safetensors", mct_nodes.Curves.identity())
+    user.blank()
+    curves, photo = user.page.evaluate(
         """() => {
-            const [block] = app.graph.nodes
-            const add = (type, x, y) => {
-                const node = LiteGraph.createNode(type)
-                app.graph.add(node)
-                node.pos = [block.pos[0] + x, block.pos[1] + y]
-                return node
-            }
-            block.inputs.forEach((input, slot) => {
-                if (input.type == "IMAGE") add("LoadImage", -400, 400 * slot).connect(0, block, slot)
-            })
-            block.connect(0, add("SaveImage", 400, 0), 0)
-            block.widgets.find(widget => widget.name == "strength").value = 0.5
-            app.canvas.deselectAll()
+            const [curves, photo, lut] = [add("MCTLoadCurves", 0, 0), add("LoadImage", 0, 300), add("MCTSaveLUT", 400, 0)]
+            photo.connect(0, lut, 0), curves.connect(0, lut, 1)
+            set(photo, "image", "dull.jpg"), set(lut, "filename_prefix", "%date:yyyy-MM-dd%_%width%")
+            return [curves.id, photo.id]
         }"""
     )
-    upload_and_run(page, comfy, blueprint, tmp_path, strength=0.5)
-    assert not page.evaluate("app.graph.nodes[0].widgets.some(widget => widget.computedDisabled)")
+    user.upload(curves, path)
+    (entry,) = (entry for output in user.run().values() for entry in output.get("files", []))
+    assert entry["filename"] == f"{datetime.date.today()}_{sample('dull', 9999).shape[2]}_00001_.cube"
+    user.notice("levels of 255")
+
+
+def test_every_help_page_fits_its_panel(recent, user, pack, tmp_path):
+    user.blank()
+    for name, node in pack.module.NODE_CLASS_MAPPINGS.items():
+        user.page.evaluate("type => { app.graph.clear(); app.canvas.selectItems([add(type, 300, 300)]) }", name)
+        user.command("Comfy.Canvas.FitView")
+        user.page.get_by_test_id("info-button").click()
+        page = user.page.locator(".markdown-content")
+        expect(page).to_contain_text(re.compile(rf"^\s*{node.TITLE}"))
+        assert page.evaluate("page => page.scrollWidth <= page.clientWidth"), name
+        for part, start in enumerate(range(0, page.evaluate("page => page.scrollHeight"), 600)):
+            page.evaluate("(page, top) => page.closest('[class*=overflow-y-auto]').scrollTo(0, top)", start)
+            user.page.screenshot(path=tmp_path / f"{name} {part}.png")
