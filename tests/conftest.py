@@ -7,8 +7,10 @@ from hypothesis import settings
 from runs import crops, save, stand_in, warm_look
 from server import started
 from support import ROOT, load_pack
+from teachers import small_dinov2
 
 from training.models import pretrained
+from training.teacher import dinov2
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("quick")
@@ -41,6 +43,7 @@ def pack():
 @pytest.fixture
 def no_downloads(monkeypatch):
     monkeypatch.setattr(pretrained, "download", stand_in)
+    monkeypatch.setattr(dinov2, "load", small_dinov2)
 
 
 @pytest.fixture

@@ -42,24 +42,6 @@ def ctrl_c(loss):
     return loss
 
 
-def small_dinov2():
-    """One random layer in DINOv2's layout."""
-    parts = {f"attention.attention.{part}": (64, 64) for part in ("query", "key", "value")}
-    parts |= {
-        "attention.output.dense": (64, 64),
-        "mlp.fc1": (64, 64),
-        "mlp.fc2": (64, 64),
-        "norm1": (64,),
-        "norm2": (64,),
-    }
-    layers = {f"encoder.layer.0.{part}": shape for part, shape in parts.items()}
-    layers |= {"embeddings.patch_embeddings.projection": (64, 3, 14, 14), "layernorm": (64,)}
-    shapes = {f"{name}.weight": shape for name, shape in layers.items()} | {f"{name}.bias": (64,) for name in layers}
-    shapes |= {f"encoder.layer.0.layer_scale{index}.lambda1": (64,) for index in (1, 2)}
-    shapes |= {"embeddings.cls_token": (1, 1, 64), "embeddings.position_embeddings": (1, 10, 64)}
-    return {name: torch.randn(shape) / 8 for name, shape in shapes.items()}
-
-
 def random_vgg(depth):
     weights = {}
     for index, (inputs, outputs) in enumerate(
@@ -73,4 +55,4 @@ def random_vgg(depth):
 def stand_in(repository):
     with torch.random.fork_rng():
         torch.manual_seed(0)
-        return small_dinov2() if "dinov2" in repository else random_vgg(19 if "vgg19" in repository else 16)
+        return random_vgg(19 if "vgg19" in repository else 16)

@@ -62,8 +62,9 @@ class Optimizer:
         for name, weight in self._matrices.items():
             if weight.grad is not None:
                 nesterov = weight.grad.lerp(self._momenta[name].lerp_(weight.grad, 1 - MOMENTUM), MOMENTUM).flatten(1)
-                direction = _orthogonalised(nesterov).reshape_as(weight) * ADAM_STEP_SIZE * max(nesterov.shape) ** 0.5
-                weight.mul_(1 - rate * self.optim_config.weight_decay).sub_(direction, alpha=rate)
+                direction = _orthogonalised(nesterov).reshape_as(weight)
+                length = rate * ADAM_STEP_SIZE * max(nesterov.shape) ** 0.5
+                weight.mul_(1 - rate * self.optim_config.weight_decay).sub_(direction, alpha=length)
         return True
 
     def tensors(self) -> dict[str, Tensor]:
@@ -93,7 +94,7 @@ def _orthogonalised(matrix: Tensor) -> Tensor:
     if matrix.shape[0] > matrix.shape[1]:
         return _orthogonalised(matrix.T).T
     linear, cubic, quintic = NEWTON_SCHULZ
-    matrix = matrix / (matrix.norm() + 1e-12)
+    matrix = (matrix / (matrix.norm() + 1e-12)).to(torch.bfloat16 if matrix.is_cuda else matrix.dtype)
     for _ in range(5):
         gram = matrix @ matrix.T
         matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic), matrix, beta=linear)

@@ -1,20 +1,10 @@
 """Statistics and tone operations that the syntheses share, on photos [pictures, channels, height, width]."""
 
-import functools
-from typing import Any
-
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from mct_nodes.utils import colour as colour_spaces
 from mct_nodes.utils.tensors import channels_last, linear_step
-
-
-@functools.cache
-def constant(values: tuple[Any, ...], device: torch.device) -> Tensor:
-    """Nested tuples as a float32 tensor, which is copied to the device only once. Do not change it in place."""
-    return torch.tensor(values, dtype=torch.float32, device=device)
 
 
 def luma(photos: Tensor) -> Tensor:
@@ -53,10 +43,6 @@ def texture(photos: Tensor, cells: int) -> Tensor:
     """The mean step between neighbouring pixels, on a grid."""
     grey = luma(photos)
     return reduced(grey.diff(dim=2).abs()[..., 1:] + grey.diff(dim=3).abs()[..., 1:, :], cells)
-
-
-def colour(red: float, green: float, blue: float) -> Tensor:
-    return torch.tensor([red, green, blue]).view(1, 3, 1, 1)
 
 
 def mean_over(values: Tensor, weights: Tensor, otherwise: Tensor | float) -> Tensor:

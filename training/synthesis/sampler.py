@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .ops import constant
+from mct_nodes.utils.tensors import device_constant
 
 Range = tuple[float, float]
 
@@ -43,7 +43,7 @@ class RandomParams:
 
     def colour(self, *channels: float) -> Tensor:
         """A fixed colour, [1, channels, 1, 1]."""
-        return constant(channels, self.device).view(1, -1, 1, 1)
+        return device_constant(channels, self.x).view(1, -1, 1, 1)
 
     def noise(self, rows: int, columns: int) -> Tensor:
         """A smooth field [pictures, 1, height, width] with a deviation near 1, from a grid of random values."""

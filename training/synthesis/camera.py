@@ -1,3 +1,0 @@
-from .retouch import undeveloped
-
-__all__ = ["undeveloped"]
