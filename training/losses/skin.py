@@ -13,6 +13,7 @@ SMALL_AREA = 0.006  # a share of the picture. Skin of this area counts half.
 LUMA_FLOOR, CHROMA_FLOOR = 0.03, 0.015  # keep the ratios finite in the shadows
 LUMA_RATIO, CHROMA_RATIO = (0.78, 1.16), (0.76, 1.25)  # what `skin_drift` allows
 HUE_SHIFT = 0.11  # the same, in radians
+CHROMA_HINGE, HUE_HINGE = 0.7, 1.2  # their weights against that of luma
 ERROR_WEIGHT, CHROMA_WEIGHT = 0.25, 3.0  # of `skin_error` against the picture's error, and of its chroma against luma
 
 
@@ -31,7 +32,7 @@ def skin_drift(source: Tensor, result: Tensor, mask: Tensor, headroom: Tensor, i
     across = (new_red * blue - new_blue * red) / norm
     chroma = (CHROMA_RATIO[0] - along).relu() + (along - CHROMA_RATIO[1] * headroom[:, None, None]).relu()
     hue = (across.abs() - HUE_SHIFT * along.detach().clamp(0, 1)).relu()
-    return _over_skin(light + (0.7 * chroma + 1.2 * hue) * in_colour[:, None, None], mask)
+    return _over_skin(light + (CHROMA_HINGE * chroma + HUE_HINGE * hue) * in_colour[:, None, None], mask)
 
 
 def skin_error(result: Tensor, target: Tensor, regions: Tensor) -> Tensor:

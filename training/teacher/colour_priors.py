@@ -18,8 +18,8 @@ PSEUDO_COUNT = 0.5  # patches in a bin
 
 @dataclass(frozen=True)
 class ColourPriors:
-    centres: Tensor  # [CLUSTERS, features]
-    odds: Tensor  # [CLUSTERS, BINS, BINS]: a chromaticity's frequency in the cluster over that in all, at most 1
+    centres: Tensor  # [clusters, features]
+    odds: Tensor  # [clusters, BINS, BINS]: a chromaticity's frequency in the cluster over that in all, at most 1
 
     @classmethod
     def fit(cls, embeddings: Tensor, colours: Tensor) -> "ColourPriors":
@@ -30,17 +30,18 @@ class ColourPriors:
         counts = torch.bincount(bins, minlength=CLUSTERS * BINS**2).float().view(CLUSTERS, 1, BINS, BINS)
         counts = gaussian_blur2d(counts, 9, (1.5, 1.5))[:, 0]
         expected = counts.sum(0) * counts.sum((1, 2), keepdim=True) / counts.sum()
-        return cls(centres, ((counts + 0.05 * PSEUDO_COUNT) / (expected + PSEUDO_COUNT)).clamp(max=1))
+        odds, used = (counts + 0.05 * PSEUDO_COUNT) / (expected + PSEUDO_COUNT), counts.sum((1, 2)) > 0
+        return cls(centres[used], odds[used].clamp(max=1))
 
     def to(self, device: torch.device) -> "ColourPriors":
         return ColourPriors(self.centres.to(device), self.odds.to(device))
 
     def membership(self, embeddings: Tensor) -> Tensor:
-        """[..., CLUSTERS], which add up to 1."""
+        """[..., clusters], which add up to 1."""
         return (SHARPNESS * embeddings @ self.centres.T).softmax(-1)
 
     def plausibility(self, membership: Tensor, colours: Tensor) -> Tensor:
-        """From 0 to 1, for each of [examples, m, CLUSTERS] in each of YCbCr colours [examples, n, 3]."""
+        """From 0 to 1, for each of [examples, m, clusters] in each of YCbCr colours [examples, n, 3]."""
         places = _chromaticity(colours)[None].clamp(-0.97, 0.97)
         return membership @ F.grid_sample(self.odds[None], places, align_corners=False)[0].transpose(0, 1)
 

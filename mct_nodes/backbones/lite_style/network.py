@@ -30,21 +30,28 @@ GATE_OF_TERM = (0, 1, 1, 2, 3, 4, 4)  # Cb and Cr share a gate
 GATES = max(GATE_OF_TERM) + 1
 OUTPUTS = (GATES * (OPTIONS + 1), colour_transfer.CHANGE_TERMS, 1, 1)  # gates, residual, blend weight, confidence
 TERM_SCALES = (0.1, 0.03, 0.03, 0.3, 0.3, 0.1, 0.1)  # the usual size of each term of a change
-OVERSHOOT = 1.2  # lets a softmax reach the whole of an option
+OVERSHOOT = 1.2  # lets a softmax or sigmoid reach the whole of a change
 GREY_CHROMA, FLAT_STD = 0.005, 0.08  # for new networks
 HALF_OPEN_SHIFT = 0.015  # the mean colour difference at which the residual gate is 0.5
 
 
 class LiteStyle(StyleBackbone):
-    """`grey_chroma` and `flat_std` decide which references count as black and white: see `features.chroma_gain`."""
+    """`grey_chroma` and `flat_std` decide which references count as black and white: see `features.chroma_gain`.
 
-    training_spec = TrainingSpec(scheme="lite_style", settings={"grey_chroma": GREY_CHROMA, "flat_std": FLAT_STD})
+    With `level_gates`, the network also says how far each quantile of luma moves towards the reference's.
+    """
+
+    training_spec = TrainingSpec(
+        scheme="lite_style", settings={"grey_chroma": GREY_CHROMA, "flat_std": FLAT_STD, "level_gates": True}
+    )
     capturable = True
     side_multiple = 16
     grid_follows_size = False
 
-    def __init__(self, size: int = 128, grey_chroma: float = 0.012, flat_std: float = 0.0) -> None:
-        super().__init__(size, grey_chroma=grey_chroma, flat_std=flat_std)
+    def __init__(
+        self, size: int = 128, grey_chroma: float = 0.012, flat_std: float = 0.0, level_gates: bool = False
+    ) -> None:
+        super().__init__(size, grey_chroma=grey_chroma, flat_std=flat_std, level_gates=level_gates)
         if not all(isinstance(each, float) and 0 <= each < 1 for each in (grey_chroma, flat_std)):
             raise InputError(f"grey_chroma and flat_std must be from 0 to 1, not {grey_chroma} and {flat_std}.")
         self.encoder = MobileNet().requires_grad_(False)
@@ -62,7 +69,7 @@ class LiteStyle(StyleBackbone):
         self.head = nn.ModuleDict(
             {
                 "importance": nn.Linear(WIDTH, HEADS),
-                "tone": nn.Linear(SCENE, 4 + TONE_WAVES),
+                "tone": nn.Linear(SCENE, 4 + TONE_WAVES + (QUANTILES if level_gates else 0)),
                 "change": nn.Linear(WIDTH, sum(OUTPUTS)),
             }
         )
@@ -146,7 +153,9 @@ class LiteStyle(StyleBackbone):
     def _tone_curve(self, levels: Tensor, terms: Tensor, residual_gate: Tensor) -> Tensor:
         """One rising curve for all channels and cells, [frames, KNOTS]."""
         given, wanted = levels.unbind(1)
-        stiffness, amount, lift, shape = terms.split([1, 1, 1, TONE_WAVES], 1)
+        stiffness, amount, lift, shape, gates = terms.tensor_split([1, 2, 3, 3 + TONE_WAVES], 1)
+        if self.settings["level_gates"]:
+            wanted = torch.lerp(given, wanted, OVERSHOOT * (2 * gates + 1).sigmoid())
         matched = colour_transfer.tone_curve(given, wanted, KNOTS, 3 * (4 * stiffness.tanh()).exp())
         log_slopes = (matched.diff() * (KNOTS - 1)).clamp(min=MIN_SLOPE).log() * (1 + amount.tanh())
         log_slopes = (log_slopes + residual_gate * shape @ self.waves).clamp(math.log(MIN_SLOPE), math.log(MAX_SLOPE))
