@@ -15,8 +15,9 @@ from .extrapolation import LEAST_SHARE, bounded, hue_preserving, lattice, look_u
 from .global_grade import LOOK_SAMPLES, graded_samples, nearest_look
 
 DEFAULT_SIZE, MIN_SIZE, MAX_SIZE = 33, 2, 65
-FITTED_SAMPLES, CHECKED_SAMPLES = 50_000, 30_000
-CORRECTION_SIZES = (3, 5, 5, 9, 9)  # coarse, so that the table stays smooth on other pictures
+FITTED_SAMPLES, CHECKED_SAMPLES = 18_000, 30_000
+# The sides of the tables of residuals. They are coarse, so that the LUT stays smooth on other pictures.
+WIDE_CORRECTIONS, NARROW_CORRECTIONS = (3, 5, 5), (9, 9, 17, 17)
 
 
 class Lut(NamedTuple):
@@ -56,15 +57,19 @@ def fit_lut(curves: Curves, image: Tensor, size: int = DEFAULT_SIZE, strength: f
 
 
 def _fitted_table(colours: Tensor, results: Tensor, points: Tensor) -> Tensor:
-    """The global look, with its residuals added coarse to fine, and bounded where the picture has no colours."""
+    """The global look plus its residuals, coarse to fine. What the wide ones do to unseen colours is bounded."""
     some = slice(None, None, len(colours) // LOOK_SAMPLES | 1)  # odd, so as not to line up in columns
-    look = nearest_look(colours[some], results[some])
-    table, missed = _through(look, points), results.clamp(0, 1) - _through(look, colours)
-    for side in CORRECTION_SIZES:
-        correction = _local_means(colours, missed, side)
-        table, missed = table + look_up(correction, points), missed - look_up(correction, colours)
-    safe = bounded(table, hue_preserving(colours[some], results[some], points))
-    return torch.lerp(safe, table, support(colours[some], points))
+    queries = torch.cat([colours, points])
+
+    def corrected(found: Tensor, sides: tuple[int, ...]) -> Tensor:
+        for side in sides:
+            missed = results.clamp(0, 1) - found[: len(colours)]
+            found = found + look_up(_local_means(colours, missed, side), queries)
+        return found
+
+    found = corrected(_through(nearest_look(colours[some], results[some]), queries), WIDE_CORRECTIONS)
+    safe = bounded(found, hue_preserving(colours[some], results[some], queries))
+    return corrected(torch.lerp(safe, found, support(colours[some], queries)), NARROW_CORRECTIONS)[len(colours) :]
 
 
 def _through(look: Curves, colours: Tensor) -> Tensor:

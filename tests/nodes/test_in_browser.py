@@ -50,7 +50,7 @@ WIRE_BLOCK = """() => {
     let count = 0, last
     block.inputs.forEach((input, slot) => {
         const loader = { IMAGE: "LoadImage", VIDEO: "LoadVideo" }[input.type]
-        const optional = input.shape == LiteGraph.HOLLOW_CIRCLE || input.shape == 7
+        const optional = input.shape == 7 // a hollow circle
         if (loader && !optional) (last = add(loader, x - 400, y + 400 * count++)).connect(0, block, slot)
         if (input.type == "MASK" && !optional) last.connect(1, block, slot)
     })
