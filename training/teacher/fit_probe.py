@@ -84,7 +84,7 @@ def logistic_regression(features: Tensor, targets: Tensor, counted: Tensor) -> T
         torch.autograd.backward(value)
         return value.item()
 
-    optimizer.step(loss)  # type: ignore[no-untyped-call]
+    optimizer.step(loss)
     return torch.cat([fitted[:-1], 4 * fitted[-1:]]).detach()  # the factor conditions the problem
 
 
@@ -138,7 +138,7 @@ def main() -> None:
     squares = (
         Image.open(paths[index]).convert("RGB").resize((PHOTO_SIDE,) * 2, Image.Resampling.BILINEAR) for index in chosen
     )
-    photos = torch.from_numpy(np.stack(list(squares))) / 255
+    photos = torch.from_numpy(np.stack([np.asarray(square) for square in squares])) / 255
     save_file(fit(photos, *run_teachers(photos)), labels.PROBE)
 
 
