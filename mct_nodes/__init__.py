@@ -3,19 +3,21 @@
 from .curves import Curves
 from .errors import InputError
 from .fitting import fit_curves
+from .grading.adjust import adjust_curves
 from .grading.global_grade import global_look
 from .grading.lut import fit_lut
+from .grading.transfer import slice_curves
 from .io.cube import write_cube
 from .io.curves import load_curves, save_curves
 from .model import Model, load
 from .ops.resize import downsample
-from .ops.slicing import slice_curves
 from .style import style_reference
 
 __all__ = [
     "Curves",
     "InputError",
     "Model",
+    "adjust_curves",
     "downsample",
     "fit_curves",
     "fit_lut",
