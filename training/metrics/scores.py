@@ -11,7 +11,6 @@ from torch import Tensor, nn
 from mct_nodes import InputError
 from mct_nodes.utils.tensors import channels_first, from_float
 
-from ..models import pretrained
 from ..teacher import dinov2
 from .validation import psnr
 
@@ -51,8 +50,8 @@ def feature_extractor(features: str, device: torch.device) -> Extractor:
     if inception is not None:
         # It resizes to 299 px itself, in the way that published figures use.
         return lambda pictures: inception(channels_first(from_float(pictures, torch.uint8)).to(device)).cpu()
-    weights = {name: tensor.to(device) for name, tensor in pretrained.download(dinov2.REPOSITORY).items()}
-    return lambda pictures: dinov2.patch_features(weights, pictures.to(device), 16).mean(1).cpu()
+    network = dinov2.load(device)
+    return lambda pictures: dinov2.patch_features(network, pictures.to(device)).mean(1).cpu()
 
 
 def between_sets(ours: Tensor, real: Tensor) -> dict[str, float]:

@@ -10,7 +10,7 @@ from mct_nodes.backbones.layers.mobilenet import MobileNet
 from mct_nodes.io.images import write_photo
 from mct_nodes.utils.tensors import clamp01, from_float
 
-from ..losses.pixel import gram_gap, grams
+from ..losses.gram import gram_distance, gram_matrices
 
 SHEET_EXAMPLES, SHEET_COLUMNS = 32, 4
 MAX_PSNR = 50  # so that one picture that needs nothing cannot carry a mean
@@ -24,9 +24,9 @@ def psnr(result: Tensor, target: Tensor) -> Tensor:
 def gap_closed(encoder: MobileNet, source: Tensor, result: Tensor, real: Tensor) -> float:
     """1 minus the results' Gram distance from the real photos, as a fraction of the sources'."""
     before, after, wanted = (
-        [gram.mean(0, keepdim=True) for gram in grams(encoder, side)] for side in (source, result, real)
+        [gram.mean(0, keepdim=True) for gram in gram_matrices(encoder, side)] for side in (source, result, real)
     )
-    return 1 - gram_gap(after, wanted).item() / max(gram_gap(before, wanted).item(), 1e-6)
+    return 1 - gram_distance(after, wanted).item() / max(gram_distance(before, wanted).item(), 1e-6)
 
 
 class Sheet:
