@@ -1,6 +1,9 @@
+import ast
 import shutil
+import sys
 import zipfile
 
+from server import unpack_registry_archive
 from support import ROOT, SAMPLES, psnr, python, read
 
 import mct_nodes
@@ -29,3 +32,26 @@ def test_the_wheel_runs_away_from_the_checkout(tmp_path):
 def test_requirements_are_among_the_packages_dependencies():
     project = (ROOT / "pyproject.toml").read_text()
     assert all(f'"{name}' in project for name in (ROOT / "requirements.txt").read_text().split())
+
+
+def test_the_registry_archive_has_the_help_pages_and_runs(tmp_path):
+    folder = unpack_registry_archive(tmp_path / "comfyui-mct")
+    for top in ("web", "example_workflows", "subgraphs", "pretrained"):
+        assert all((folder / path.relative_to(ROOT)).exists() for path in (ROOT / top).rglob("*"))
+    assert (folder / "web" / "icon.png").exists() and not any((folder / top).exists() for top in ("tests", "docs"))
+    graph = "support.load_pack(pathlib.Path.cwd()).graph(support.sample('hazy'))"
+    python("-c", f"import pathlib, sys, support; sys.modules['numba'] = None; {graph}", cwd=folder)
+
+
+def test_requirements_list_only_what_the_nodes_import():
+    imported = set()
+    for path in (ROOT / "mct_nodes").rglob("*.py"):
+        if "cli" not in path.parts:
+            for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+                if isinstance(node, ast.Import):
+                    imported |= {alias.name.partition(".")[0] for alias in node.names}
+                elif isinstance(node, ast.ImportFrom) and not node.level:
+                    imported.add(node.module.partition(".")[0])
+    modules = {"pillow": "PIL"}
+    names = (line.partition(">")[0] for line in (ROOT / "requirements.txt").read_text().split())
+    assert {modules.get(name, name) for name in names} <= imported - sys.stdlib_module_names

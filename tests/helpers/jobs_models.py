@@ -4,6 +4,7 @@ import torch
 from support import coordinates, sample
 
 import mct_nodes
+from mct_nodes.grading.adjust import adjust_curves
 
 ONE_PHOTO = {
     "dehaze": ("dehaze", lambda: sample("hazy", 600)),
@@ -26,6 +27,29 @@ def oval(image, across):
     return (((down - 0.5) ** 2 + (1.7 * (along - across)) ** 2) < 0.06).float()[None]
 
 
+def composite(cut_out, background):
+    return torch.lerp(background, cut_out[..., :3], cut_out[..., 3:])
+
+
+def harmonized(cut_out, background):
+    """The cut-out, graded against the background's style, as the Harmonize workflows do it."""
+    small = torch.cat([mct_nodes.downsample(cut_out[..., :3]), mct_nodes.downsample(cut_out[..., 3:])[..., :1]], 3)
+    curves = mct_nodes.load("style").predict(small, style=background)
+    return mct_nodes.slice_curves(cut_out, adjust_curves(curves, 0.4, 0.4, 0.5, 0.35))
+
+
+def harmonize_job(block):
+    portrait, background = sample("portrait", 400), sample("dull", 600)[:, :400, 100:500]
+    down, across = coordinates(portrait)
+    subject = ((down - 0.62) ** 2 / 0.36 + (across - 0.42) ** 2 / 0.11 < 1).float()[None]
+    cut_out = torch.cat([portrait, subject], 3)
+    if not block:
+        return [cut_out, background], composite(harmonized(cut_out, mct_nodes.style_reference(background)), background)
+    pasted = composite(cut_out, background)
+    around = mct_nodes.style_reference(pasted, subject[..., 0], invert_mask=True)
+    return [torch.cat([pasted, 1 - subject], 3)], composite(harmonized(torch.cat([pasted, subject], 3), around), pasted)
+
+
 def job(name):
     """(uploads in the order of the loaders, the result at strength 1), or None. Alpha 0 is a painted mask."""
     if name.lower() in ONE_PHOTO:
@@ -42,6 +66,8 @@ def job(name):
         case "Masked edit":
             painted = oval(pines, 0.17)
             return [torch.cat([pines, 1 - painted], 3)], graded("summer2autumn", pines, mask=painted[..., 0])
+        case "Harmonize" | "Harmonize block":
+            return harmonize_job(block=name != "Harmonize")
         case "Chained models":
             return [hazy], graded("summer2autumn", graded("retouch", graded("dehaze", hazy)))
     return None

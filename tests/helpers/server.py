@@ -1,4 +1,4 @@
-"""A real ComfyUI, with this pack installed.
+"""A real ComfyUI, with this pack installed from its registry archive.
 
 Set COMFYUI_DIR to an installation, COMFYUI_PYTHON to its interpreter if that is not this one, and COMFYUI_OPTIONS to
 any more of its options. The server gets folders of its own, so the installation is left as it is.
@@ -15,8 +15,11 @@ import sys
 import time
 import urllib.parse
 import urllib.request
+import zipfile
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
+import pathspec
 import pytest
 import torch
 from PIL import Image
@@ -70,11 +73,27 @@ class Server:
         return read(io.BytesIO(saved)), outcome["outputs"]
 
 
+def unpack_registry_archive(folder):
+    """Zips the files that .comfyignore does not exclude, as the registry does, and unpacks them there."""
+    excluded = pathspec.GitIgnoreSpec.from_lines(
+        [".git", *(line for name in (".gitignore", ".comfyignore") for line in (ROOT / name).read_text().splitlines())]
+    )
+    with zipfile.ZipFile(io.BytesIO(), "w") as archive:
+        for top, folders, files in os.walk(ROOT):
+            inside = Path(top).relative_to(ROOT)
+            folders[:] = [name for name in folders if not excluded.match_file(f"{(inside / name).as_posix()}/")]
+            for name in files:
+                if not excluded.match_file(inside / name):
+                    archive.write(ROOT / inside / name, inside / name)
+        archive.extractall(folder)
+    return folder
+
+
 @contextmanager
 def started(base):
-    for folder in ("custom_nodes", "input", "user", "models/mct"):
+    for folder in ("custom_nodes", "input", "user"):
         (base / folder).mkdir(parents=True)
-    shutil.copytree(ROOT, base / "custom_nodes" / "ComfyUI-MCT", ignore=shutil.ignore_patterns(".*", "tests"))
+    unpack_registry_archive(base / "custom_nodes" / "ComfyUI-MCT")
     with Image.open(SAMPLES / "hazy.jpg") as photo:
         photo.resize((3840, 2160)).save(base / "input" / "hazy.png", compress_level=1)
     shutil.copy(SAMPLES / "dull.jpg", base / "input")

@@ -101,18 +101,25 @@ def add_block(user, name):
     user.page.evaluate(WIRE_BLOCK)
 
 
-def check_runs_and_keeps_its_settings(user, name, folder):
-    (uploads, expected), *_ = filter(None, (job(name) for job in JOBS))
-    user.upload_all(uploads, folder / name)
-    strength = STRENGTH if user.page.evaluate(SET_STRENGTH, STRENGTH) else 1
-    settings, result = user.settings(), user.result()
+def same(first, second):
+    return torch.equal(first, second) if torch.is_tensor(first) else first == second
+
+
+def check_runs_and_keeps_its_settings(user, folder, *names):
+    """The first of the names that has a job is taken."""
+    (uploads, expected), *_ = filter(None, (job(name) for name in names for job in JOBS))
+    user.upload_all(uploads, folder / names[0])
+    result = user.result()
     user.screenshot(folder / "screenshot.png")
     assert user.page.locator(".mct-notice :is(.warning, .error)").all_inner_texts() == []
+    assert expected is None or psnr(result, expected) > 33
 
+    if user.page.evaluate(SET_STRENGTH, STRENGTH):
+        full, result = result, user.result()
+        assert not same(full, result)
+    settings = user.settings()
     user.save_and_reopen(folder.name)
-    assert user.settings() == settings
-    again = user.result()
-    assert torch.equal(again, result) if torch.is_tensor(result) else again == result
+    assert user.settings() == settings and same(user.result(), result)
 
     user.page.evaluate(CHANGE_EVERYTHING)
     changed = user.settings()
@@ -120,17 +127,6 @@ def check_runs_and_keeps_its_settings(user, name, folder):
     user.command("Comfy.Undo")
     user.page.wait_for_function("widget(find('Save'), 'filename_prefix').value != 'undone'")
     assert user.settings() == changed != settings
-
-    if expected is not None:
-        if strength != 1:
-            graded = next(each for each in reversed(uploads) if each.shape[:3] == expected.shape[:3])
-            candidates = [
-                torch.lerp(each[..., :3], expected, strength)
-                for each in (uploads[0], graded)
-                if each.shape[:3] == expected.shape[:3]
-            ]
-            expected = max(candidates, key=lambda each: psnr(result, each))
-        assert psnr(result, expected) > 33
 
 
 @pytest.mark.parametrize("name", TEMPLATES)
@@ -140,14 +136,14 @@ def test_a_template_opens_runs_and_keeps_its_settings(user, name, tmp_path):
     thumbnail.click(force=True)
     user.page.wait_for_function("title => app.graph.nodes.some(node => node.title == title)", arg=name)
     assert user.page.evaluate("app.graph.nodes.every(node => LiteGraph.registered_node_types[node.type])")
-    check_runs_and_keeps_its_settings(user, name, tmp_path)
+    check_runs_and_keeps_its_settings(user, tmp_path, name)
 
 
 @pytest.mark.parametrize("name", BLUEPRINTS)
 def test_a_blueprint_runs_as_one_block_and_keeps_its_settings(recent, user, name, tmp_path):
     add_block(user, name)
     user.page.wait_for_function("app.graph.nodes[0].widgets.every(w => w.tooltip && !w.computedDisabled)")
-    check_runs_and_keeps_its_settings(user, name, tmp_path)
+    check_runs_and_keeps_its_settings(user, tmp_path, f"{name} block", name)
 
 
 def test_a_search_for_a_job_finds_its_block(recent, user):
@@ -228,12 +224,12 @@ def test_a_block_saved_by_release_0_4_keeps_its_strength(recent, user):
 def test_uploaded_curves_are_saved_as_a_lut_under_todays_date(user, tmp_path):
     mct_nodes.save_curves(path := tmp_path / "look.curves (1).safetensors", mct_nodes.Curves.identity())
     user.blank()
-    curves, photo = user.page.evaluate(
+    curves = user.page.evaluate(
         """() => {
-            const [curves, photo, lut] = [add("MCTLoadCurves", 0, 0), add("LoadImage", 0, 300), add("MCTSaveLUT", 400, 0)]
+            const curves = add("MCTLoadCurves", 0, 0), photo = add("LoadImage", 0, 300), lut = add("MCTSaveLUT", 400, 0)
             photo.connect(0, lut, 0), curves.connect(0, lut, 1)
             set(photo, "image", "dull.jpg"), set(lut, "filename_prefix", "%date:yyyy-MM-dd%_%width%")
-            return [curves.id, photo.id]
+            return curves.id
         }"""
     )
     user.upload(curves, path)

@@ -1,6 +1,8 @@
 """The nodes in a real ComfyUI, through its HTTP API."""
 
+import json
 import shutil
+import urllib.error
 
 import pytest
 import torch
@@ -86,7 +88,31 @@ def test_curves_and_a_lut_are_saved_inside_the_output_folder_and_the_curves_load
     }
     first, outputs = comfy.run_with(nodes)
     assert "levels of 255" in outputs["lut"]["text"][1] and outputs["lut"]["images"]
-    assert (comfy.base / "output/luts/a__b_00001_.cube").exists()
+    assert outputs["lut"]["files"] == [{"filename": "a__b_00001_.cube", "subfolder": "luts", "type": "output"}]
+    for node in ("lut", "keep"):
+        (entry,) = outputs[node]["files"]
+        (comfy.base / "output" / entry["subfolder"] / entry["filename"]).unlink()
+    for _ in range(2):  # what is gone is saved again, and only once
+        comfy.run_with(nodes)
+        assert [len(list((comfy.base / "output" / folder).iterdir())) for folder in ("luts", "curves")] == [1, 1]
     name = "curves/my grade_00001_.curves.safetensors [output]"
     again, _ = comfy.run_with({"net": ("MCTLoadCurves", {"file": name, "start_frame": 0, "frame_count": 0})})
     assert torch.equal(again, first)
+
+
+def test_an_absent_model_is_refused_with_where_to_put_it(comfy):
+    with pytest.raises(urllib.error.HTTPError) as refusal:
+        comfy.run("absent.safetensors")
+    assert "models/mct" in json.dumps(json.load(refusal.value)["node_errors"]["net"])
+    assert (comfy.base / "models" / "mct").is_dir()
+
+
+def test_a_saved_small_copy_gets_a_notice_even_from_the_cache(comfy):
+    def net(image):
+        return "MCTBackbone", {"image": [image, 0], "model": "dehaze-lite.safetensors", "frames": "auto"}
+
+    inner = {"image": ["small", 0], "curves": ["first", 0], "strength": 1, "invert_mask": False}
+    chain = {"first": net("small"), "inner": ("MCTCurveSlice", inner), "net": net("inner")}
+    assert comfy.run_with(chain)[1].keys() == {"save"}
+    _, outputs = comfy.run_with({**chain, "also": ("SaveImage", {"images": ["inner", 0], "filename_prefix": "small"})})
+    assert "small and squashed" in outputs["inner"]["warnings"][0] and "slice" not in outputs

@@ -1,6 +1,7 @@
 """The shipped templates, blueprints and help pages against the nodes' schema."""
 
 import json
+import re
 
 import pytest
 from support import ROOT
@@ -9,6 +10,7 @@ TEMPLATES = sorted((ROOT / "example_workflows").glob("*.json"))
 BLUEPRINTS = sorted((ROOT / "subgraphs").glob("*.json"))
 COMFYUIS_OWN = {"LoadImage", "SaveImage", "ImageCompositeMasked", "ImageFromBatch", "MarkdownNote"}
 COMFYUIS_OWN |= {"LoadVideo", "GetVideoComponents", "CreateVideo", "SaveVideo"}
+COMFYUIS_OWN |= {"InvertMask", "JoinImageWithAlpha", "PreviewImage", "MaskPreview"}
 WIDGETS = {"INT": int, "FLOAT": int | float, "BOOLEAN": bool, "STRING": str}
 
 
@@ -50,6 +52,23 @@ def test_a_workflow_fits_the_nodes(pack, path):
             assert socket["link"] == link and socket["type"] == kind
 
 
+@pytest.mark.parametrize("path", TEMPLATES + BLUEPRINTS, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_a_workflows_nodes_name_their_pack_and_its_version(path):
+    project = dict(re.findall(r'^(name|version) = "(.*)"', (ROOT / "pyproject.toml").read_text(), re.MULTILINE)[:2])
+    for node in graph_in(path)[0]:
+        if node["type"] not in COMFYUIS_OWN:
+            assert (node["properties"]["cnr_id"], node["properties"]["ver"]) == (project["name"], project["version"])
+
+
+@pytest.mark.parametrize("path", BLUEPRINTS, ids=lambda path: path.stem)
+def test_a_blueprints_widgets_name_their_inner_node(path):
+    """The frontend forgets the value of a widget that is listed under the block itself."""
+    (block,) = json.loads(path.read_text(encoding="utf-8"))["nodes"]
+    inner = {(str(node["id"]), socket["name"]) for node in graph_in(path)[0] for socket in node["inputs"]}
+    shown = block["properties"]["proxyWidgets"]
+    assert len(shown) == len(block["widgets_values"]) and {*map(tuple, shown)} <= inner
+
+
 def test_every_template_has_a_thumbnail_and_a_note():
     assert TEMPLATES and BLUEPRINTS
     for path in TEMPLATES:
@@ -60,3 +79,4 @@ def test_every_node_has_aliases_and_a_help_page_that_names_each_input(pack):
     for name, kind in pack.module.NODE_CLASS_MAPPINGS.items():
         page = (ROOT / pack.module.WEB_DIRECTORY / "docs" / f"{name}.md").read_text(encoding="utf-8")
         assert kind.SEARCH_ALIASES and all(f"`{key}`" in page for group in kind.INPUT_TYPES().values() for key in group)
+        assert page.startswith(f"# {kind.TITLE}\n") and "|---" not in page, "a table does not fit the help panel"
