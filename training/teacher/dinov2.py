@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from mct_nodes import InputError
+from mct_nodes.backbones.paper.vgg import IMAGENET_MEAN, IMAGENET_STD
 from mct_nodes.utils.tensors import channels_first
 
 from ..models import pretrained
@@ -35,5 +36,5 @@ def patch_features(network: Any, photos: Tensor) -> Tensor:
 
 def imagenet_input(photos: Tensor, side: int) -> Tensor:
     """[photos, 3, side, side], with ImageNet's mean and standard deviation taken out."""
-    pixels = (photos - photos.new_tensor(pretrained.MEAN)) / photos.new_tensor(pretrained.SPREAD)
+    pixels = (photos - photos.new_tensor(IMAGENET_MEAN)) / photos.new_tensor(IMAGENET_STD)
     return F.interpolate(channels_first(pixels), side, mode="bilinear", antialias=True)
