@@ -2,12 +2,12 @@
 
 import functools
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from .backbones import Backbone, StyleBackbone
@@ -16,13 +16,18 @@ from .errors import InputError
 from .grading.global_grade import global_look
 from .io.weights import find_weights, load_weights
 from .ops.cuda_graphs import GraphedNetwork
+from .ops.letterbox.geometry import Bars
+from .ops.letterbox.runs import Run, find_bars
+from .ops.preview import Preview
 from .ops.resize import DEFAULT_SIZE, downsample, nearest_multiple, resize
 from .ops.slicing import slice_curves
-from .style import Style, visible_part
+from .ops.thumbnail import with_thumbnail
+from .ops.transparency import mirror_filled
+from .style import Style, weighted_copy
 from .temporal import smooth_curves
-from .utils.batching import Progress, frame_count, in_chunks, items_for
+from .utils.batching import Progress, frame_count, in_chunks, items
 from .utils.precision import full_precision
-from .utils.tensors import checked_image
+from .utils.tensors import CPU, channels_first, channels_last, checked_image
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +59,7 @@ class Model:
 
     def to(self, device: torch.device | str) -> "Model":
         self.network.to(device)
+        self._forward.drop_stale()
         return self
 
     @full_precision()
@@ -66,43 +72,67 @@ class Model:
         *,
         progress: Progress | None = None,
     ) -> Curves:
-        """Curves for the image, on the image's device. It is resized to the size of training unless `keep_size`."""
+        """Curves for the image, on the image's device. It is resized to the size of training unless `keep_size`.
+
+        Letterbox bars, and what lies under transparent pixels, have no say in them.
+        """
         given = checked_image(image)
         check_frame_mode(frames)
         self._check_style(style)
-        image = given.expand(frame_count(given, style), -1, -1, -1)
-        size = self.network.size
-        height, width = self._kept_size(image) if keep_size and self.network.grid_follows_size else (size, size)
+        whole = Run(slice(0, len(given)), Bars())
+        preview = Preview(given)
+
+        @functools.cache
+        def predicted(start: int, stop: int, bars: Bars) -> Curves:
+            chosen = style if style is None or stop - start == len(given) else style[start:stop]
+            tick = progress and (lambda done, total: progress(start + done, len(given) - (stop - start) + total))
+            return self._predict_between(given[start:stop], bars, frames == "auto", keep_size, chosen, tick)
+
+        if preview.pending:  # most pictures have no bars, so the card starts on that while the host looks for them
+            predicted(0, len(given), Bars())
+        seen = preview.result()
+        runs = find_bars(seen, separate=frames == "separate")
+        parts = [predicted(run.frames.start, run.frames.stop, run.bars) for run in runs]
+        if runs == [whole]:
+            return with_thumbnail(global_look(parts[0], given) if frames == "locked" else parts[0], seen)
+        return with_thumbnail(_around_bars(parts, runs, given, frames), seen)
+
+    def _predict_between(
+        self, given: Tensor, bars: Bars, smooth: bool, keep_size: bool, style: Style | None, progress: Progress | None
+    ) -> Curves:
+        """Curves for what lies between the bars, with the corners of their grid on its corners."""
+        image, size = given.expand(frame_count(given, style), -1, -1, -1), self.network.size
+        follows_size = keep_size and self.network.grid_follows_size
+        height, width = self._kept_size(bars.crop(image)) if follows_size else (size, size)
         device = next(self.network.parameters()).device
 
         def against(small: Tensor, references: Tensor, chunk: slice) -> Curves:
             # A reference that the whole chunk shares is read once.
             shared = chunk.start >= len(references) - 1
-            chosen = references[-1:] if shared else references[items_for(chunk, len(references))]
-            curves: Curves = self._forward(small, resize(chosen, size, size).to(device))
-            return curves
+            chosen = references[-1:] if shared else items(references, chunk)
+            return self._forward(small, resize(chosen, size, size).to(device))
 
         def predict_chunk(chunk: slice) -> Curves:
             if style is None:
-                curves: Curves = self._forward(resize(image[chunk], height, width)[..., :3].to(device))
+                curves = self._forward(_network_input(image[chunk], bars, height, width).to(device))
             else:
-                # By the same steps as a reference, so that a picture given itself is found equal.
-                first = resize(image[chunk], max(height, DEFAULT_SIZE), max(width, DEFAULT_SIZE))
-                small = resize(visible_part(first), height, width).to(device)
+                first = weighted_copy(image[chunk], bars, max(height, DEFAULT_SIZE), max(width, DEFAULT_SIZE))
+                small = resize(first, height, width).to(device)
                 pictures, shares = zip(*style.references, strict=True)
-                curves = Curves.mix([against(small, each, chunk) for each in pictures], shares)
+                each = [against(small, references, chunk) for references in pictures]
+                curves = Curves.mix(each, shares) if len(each) > 1 else each[0]
             return curves.to(image.device)
 
-        values = height * width * self.network.values_per_pixel
-        curves = Curves.join(in_chunks(predict_chunk, len(image), values, progress))
-        if frames == "auto":
-            references = [] if style is None else [reference.pictures for reference in style.references]
-            return smooth_curves(curves, given, references, progress=progress)
-        return global_look(curves, given) if frames == "locked" else curves
+        chunks = in_chunks(predict_chunk, len(image), height * width * self.network.values_per_pixel, progress)
+        curves = Curves.join(chunks) if len(chunks) > 1 else chunks[0]
+        if not smooth:
+            return curves
+        references = [] if style is None else [reference.pictures for reference in style.references]
+        return smooth_curves(curves, bars.crop(given), references, progress=progress)
 
     @functools.cached_property
-    def _forward(self) -> Callable[..., Curves]:
-        return GraphedNetwork(self.network) if getattr(self.network, "capturable", False) else self.network
+    def _forward(self) -> GraphedNetwork:
+        return GraphedNetwork(self.network, self.network.capturable)
 
     def _check_style(self, style: object) -> None:
         if style is None and self.takes_style:
@@ -122,6 +152,35 @@ class Model:
             )
         height, width = (nearest_multiple(max(side, smallest), self.network.side_multiple) for side in given)
         return height, width
+
+
+def _network_input(image: Tensor, bars: Bars, height: int, width: int) -> Tensor:
+    """What lies between the bars, as RGB."""
+    if not any(bars):
+        return mirror_filled(resize(image, height, width, visible_only=True))
+    # The crop of a small copy is less than twice this size. At such a ratio, area windows overlap and blur it.
+    crop = bars.crop(image)
+    near = resize(crop, min(crop.shape[1], 2 * height), min(crop.shape[2], 2 * width), visible_only=True)
+    return channels_last(F.interpolate(channels_first(mirror_filled(near)), (height, width), mode="bilinear"))
+
+
+def _around_bars(parts: list[Curves], runs: list[Run], image: Tensor, frames: str) -> Curves:
+    """The curves of each run, which lie between its bars, as curves for the whole frames."""
+    if frames == "locked" and len(runs) == 1:
+        look = global_look(parts[0], runs[0].bars.crop(image))
+        return replace(look, bars=torch.tensor([runs[0].bars], device=CPU))
+    rows, columns = map(
+        max, zip(*(run.bars.cells_needed(part) for part, run in zip(parts, runs, strict=True)), strict=True)
+    )
+    height, width = image.shape[1:3]
+    curves = Curves.join(
+        [run.bars.on_whole_frame(part, height, width, (rows, columns)) for part, run in zip(parts, runs, strict=True)]
+    )
+    bars = torch.tensor([run.bars for part, run in zip(parts, runs, strict=True) for _ in range(len(part))], device=CPU)
+    if frames == "locked":
+        return replace(global_look(curves, image)[[0] * len(bars)], bars=bars)
+    shots = sum(part.shots or 1 for part in parts) if frames == "auto" and len(image) > 1 else None
+    return replace(curves, bars=bars, shots=shots)
 
 
 def load(name: str | Path) -> Model:

@@ -4,18 +4,21 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from .errors import InputError
+from .ops.letterbox.geometry import Bars
+from .ops.letterbox.runs import find_bars
 from .ops.masks import checked_mask, fitted_mask, require_selection
+from .ops.preview import Preview
 from .ops.resize import DEFAULT_SIZE, resize
-from .utils.batching import Progress, frame_count, in_chunks, items_for
+from .ops.transparency import painted_over as painted_over
+from .ops.transparency import with_weights
+from .utils.batching import Progress, frame_count, in_chunks, items
 from .utils.precision import full_precision
-from .utils.tensors import checked_image, clamp01, to_float
+from .utils.tensors import TINY, checked_image, to_float
 
 DEFAULT_WEIGHT = 0.5
-TINY = 1e-20
 
 
 class Reference(NamedTuple):
@@ -31,6 +34,15 @@ class Style:
 
     def __len__(self) -> int:
         return max(len(reference.pictures) for reference in self.references)
+
+    def __getitem__(self, frames: slice) -> "Style":
+        """For that run of frames."""
+        return Style(
+            tuple(
+                Reference(pictures[min(frames.start, len(pictures) - 1) : frames.stop], share)
+                for pictures, share in self.references
+            )
+        )
 
 
 @full_precision()
@@ -53,12 +65,13 @@ def style_reference(
     frames = frame_count(image, masks)
     image = image.expand(frames, -1, -1, -1)
 
+    runs = find_bars(Preview(image).result())
+    bars = [run.bars for run in runs for _ in range(run.frames.start, run.frames.stop)]
+
     def reduce_chunk(chunk: slice) -> Tensor:
         pictures = image[chunk]
-        chosen = [None] * len(pictures) if masks is None else masks[items_for(chunk, len(masks))]
-        return torch.cat(
-            [_reduced(picture[None], each, invert_mask) for picture, each in zip(pictures, chosen, strict=True)]
-        )
+        chosen = [None] * len(pictures) if masks is None else items(masks, chunk)
+        return torch.cat([_reduced(*each, invert_mask) for each in zip(pictures, bars[chunk], chosen, strict=True)])
 
     pictures = torch.cat(in_chunks(reduce_chunk, frames, image[0].numel(), progress))
     if other is None:
@@ -70,40 +83,35 @@ def style_reference(
     return Style(tuple(reference for reference in mixed if reference.share))
 
 
-def visible_part(small: Tensor) -> Tensor:
-    """Small float pictures as RGB and a weight, which is 0 where they are wholly transparent."""
-    if small.shape[3] == 3:
-        return F.pad(small, (0, 1), value=1)
-    shown = (small[..., 3] > 0).float()
-    inner = -F.max_pool2d(-shown, 3, 1, 1)  # an edge pixel is partly what lay under the transparency
-    weights = torch.where(inner.amax((1, 2), keepdim=True) > 0, inner, shown)
-    return painted_over(clamp01(small[..., :3]), weights[..., None])
+def weighted_copy(image: Tensor, bars: Bars, height: int, width: int) -> Tensor:
+    """What lies between the bars, as RGB and a weight.
+
+    Pictures and references take these same steps, so that a picture given itself as its reference is found equal.
+    """
+    return with_weights(resize(bars.crop(image), height, width, visible_only=True))
 
 
-def _reduced(picture: Tensor, mask: Tensor | None, invert_mask: bool) -> Tensor:
+def _reduced(picture: Tensor, bars: Bars, mask: Tensor | None, invert_mask: bool) -> Tensor:
+    picture = picture[None]
     if mask is None:
-        small = visible_part(resize(picture, DEFAULT_SIZE, DEFAULT_SIZE))
+        small = weighted_copy(picture, bars, DEFAULT_SIZE, DEFAULT_SIZE)
     else:
-        small = _selection(picture, mask, invert_mask)
-    if not small[..., 3].any():
-        raise InputError("All that counts of the reference is transparent. Use another picture or mask.")
+        weights = fitted_mask(mask[None].to(picture.device), picture.shape[1], picture.shape[2], invert_mask)
+        small = _selection(bars.crop(picture), bars.crop(weights))
+    if (mask is not None or picture.shape[3] == 4) and not small[..., 3].any():
+        raise InputError(
+            "All that counts of the reference is transparent, or lies in letterbox bars. Use another picture or mask."
+        )
     return small
 
 
-def _selection(picture: Tensor, mask: Tensor, invert_mask: bool) -> Tensor:
-    """The box around what the mask selects. Not a trace of the rest gets into it."""
-    weights = fitted_mask(mask[None].to(picture.device), picture.shape[1], picture.shape[2], invert_mask)
+def _selection(picture: Tensor, weights: Tensor) -> Tensor:
+    """The bounding box of the weights. Pixels without weight do not get into its averages."""
     rows, columns = (weights[0].amax(axis).nan_to_num(1).relu().nonzero()[:, 0].tolist() or [0] for axis in (1, 0))
     box = slice(None), slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
     pixels, weights = picture[box], weights[box]
     if pixels.shape[3] == 4:
         weights = weights * (to_float(pixels[..., 3]) > 0)
     colours = resize(pixels, DEFAULT_SIZE, DEFAULT_SIZE, weights=weights)[..., :3]
-    shares = resize(weights[..., None], DEFAULT_SIZE, DEFAULT_SIZE)
-    return painted_over(colours / shares.clamp(min=TINY), shares / shares.max().clamp(min=TINY))
-
-
-def painted_over(colours: Tensor, weights: Tensor) -> Tensor:
-    """What has no weight gets the mean colour of the rest, so that the network cannot see it either."""
-    mean = (colours * weights).sum((1, 2), keepdim=True) / weights.sum((1, 2), keepdim=True).clamp(min=TINY)
-    return torch.cat([torch.where(weights > 0, colours, mean), weights], 3)
+    coverage = resize(weights[..., None], DEFAULT_SIZE, DEFAULT_SIZE)
+    return painted_over(colours / coverage.clamp(min=TINY), coverage / coverage.max().clamp(min=TINY))

@@ -36,13 +36,13 @@ class Recording:
 
 
 class GraphedNetwork:
-    """Calls a network that neither waits for the host nor copies from it.
+    """Calls a network, through a graph if it is `capturable`: it neither waits for the host nor copies from it.
 
     The first call with each shape runs as usual, and the second is recorded. A graph holds the addresses of the
     weights, so it is dropped when any of them changes, as when ComfyUI unloads the model.
     """
 
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self, network: nn.Module, capturable: bool) -> None:
         self._network = network
         # Walking the modules at each call would take as long as the replay.
         tables = (table for module in network.modules() for table in (module._parameters, module._buffers))
@@ -50,26 +50,33 @@ class GraphedNetwork:
         self._addresses: list[int] = []
         self._recordings: dict[Hashable, Recording | None] = {}
         self._lock = threading.Lock()
-        self._failed = False
+        self._usable = capturable
 
-    def __reduce__(self) -> tuple[type["GraphedNetwork"], tuple[nn.Module]]:
+    def __reduce__(self) -> tuple[type["GraphedNetwork"], tuple[nn.Module, bool]]:
         """Copies and pickles start without recordings."""
-        return type(self), (self._network,)
+        return type(self), (self._network, self._usable)
 
     def __call__(self, *inputs: Tensor) -> Curves:
-        weights = [weight for table in self._tables for weight in table.values() if weight is not None]
-        with self._lock:
-            if (addresses := [weight.data_ptr() for weight in weights]) != self._addresses:
-                self._addresses, self._recordings = addresses, {}
-            if self._can_record(inputs, weights) and (recording := self._recording(inputs)):
-                return recording.replay(inputs)
+        if self._can_record(inputs):
+            with self._lock:
+                self.drop_stale()
+                if recording := self._recording(inputs):
+                    return recording.replay(inputs)
         curves: Curves = self._network(*inputs)
         return curves
 
-    def _can_record(self, inputs: tuple[Tensor, ...], weights: list[Tensor]) -> bool:
-        if self._failed or self._network.training or not can_capture(inputs[0]):
+    def drop_stale(self) -> None:
+        """Frees the recordings if the weights have moved."""
+        if (addresses := [weight.data_ptr() for weight in self._weights()]) != self._addresses:
+            self._addresses, self._recordings = addresses, {}
+
+    def _weights(self) -> list[Tensor]:
+        return [weight for table in self._tables for weight in table.values() if weight is not None]
+
+    def _can_record(self, inputs: tuple[Tensor, ...]) -> bool:
+        if not self._usable or self._network.training or not can_capture(inputs[0]):
             return False
-        differentiate = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in (*inputs, *weights))
+        differentiate = torch.is_grad_enabled() and any(each.requires_grad for each in (*inputs, *self._weights()))
         return not differentiate and sum(each[..., 0].numel() for each in inputs) <= MAX_PIXELS
 
     def _recording(self, inputs: tuple[Tensor, ...]) -> Recording | None:
@@ -83,9 +90,9 @@ class GraphedNetwork:
                 self._recordings[key] = record(self._network, inputs)
             except RuntimeError as error:
                 if not is_out_of_memory(error):
-                    self._failed = True
+                    self._usable = False
                     log.warning("MCT: the network runs without a CUDA graph, which takes a few ms longer (%r).", error)
-        return self._recordings[key]
+        return self._recordings.get(key)
 
 
 def can_capture(like: Tensor) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sized
 from typing import TypeVar
 
 import torch
+from torch import Tensor
 
 # Told (frames done, frames in all) before each chunk and at the end. It may raise to cancel the work.
 Progress = Callable[[int, int], None]
@@ -59,3 +60,12 @@ def items_for(frames: slice, available: int) -> slice | list[int]:
     if frames.stop - frames.start == 1:
         return item_for(frames.start, available)
     return [min(frame, available - 1) for frame in range(frames.start, frames.stop)]
+
+
+def items(batch: Tensor, frames: slice) -> Tensor:
+    """`batch[items_for(...)]` without a list of indices, which would have to be copied to a GPU."""
+    own = batch[frames]
+    if (missing := frames.stop - frames.start - len(own)) == 0:
+        return own
+    repeated = batch[-1:].expand(missing, *batch.shape[1:])
+    return torch.cat([own, repeated]) if len(own) else repeated

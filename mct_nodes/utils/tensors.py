@@ -12,6 +12,7 @@ from ..errors import InputError
 
 CPU = torch.device("cpu")
 CACHE_LINE = 64
+TINY = 1e-20  # a floor under sums of weights
 INTEGER_WHITE = {torch.uint8: 255, torch.uint16: 65535}
 
 

@@ -64,6 +64,7 @@ def test_agrees_with_the_equations(kernel, job):
     before = image.clone()
     result = run(kernel, *job)
     expected = reference.apply(image[..., :3].double(), *rest).float()
+    expected = torch.where((image[..., 3:] > 0).all(-1, keepdim=True), expected, image[..., :3])
     torch.testing.assert_close(result[..., :3], expected, atol=2e-4, rtol=0)
     assert torch.equal(result[..., 3:], image[..., 3:])
     assert torch.equal(image, before)
@@ -74,7 +75,7 @@ def test_each_sample_type_is_computed_in_float32(kernel, dtype):
     image, curves = from_float(torch.rand(1, 3, 70, 4), dtype), random_curves()
     assert kernel is portable or kernel.accepts(image)
     result, original = to_float(run(kernel, image, curves)), to_float(image)
-    expected = reference.apply(original[..., :3], curves)
+    expected = reference.apply(original[..., :3], curves, mask=original[..., 3] > 0)
     torch.testing.assert_close(result[..., :3], expected, atol=TOLERANCE[dtype], rtol=0)
     assert torch.equal(result[..., 3], original[..., 3])
 
@@ -147,10 +148,11 @@ ops = load_pack().library.__name__ + ".ops"
 slicing, resize = (importlib.import_module(f"{ops}.{name}.cuda") for name in ("slicing", "resize"))
 floats = dict.fromkeys(["grid", "guide", "mask"], "*fp32")
 floats |= dict.fromkeys(["strength", "rows_per_pixel", "columns_per_pixel"], "fp32")
+windows = dict(CHANNELS=4, VISIBLE_ONLY=True, SPAN=16, BLOCK=8)
 plain = dict(CHANNELS=3, TANH=False, BLOCK=256, guide=None, mask=None)
 compile(slicing.slice_pixels, floats | dict(image="*fp32", out="*fp32"), plain)
 compile(slicing.slice_pixels, floats | dict(image="*u8", out="*u8"), dict(CHANNELS=4, TANH=True, BLOCK=256))
-compile(resize.average_windows, dict(image="*u16", weights="*u16", out="*fp32"), dict(CHANNELS=4, SPAN=16, BLOCK=8))
+compile(resize.average_windows, dict(image="*u16", weights="*u16", out="*fp32"), windows)
 """
 
 

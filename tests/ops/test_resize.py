@@ -55,15 +55,25 @@ def test_values_are_clamped_before_they_are_averaged(kernel):
 def test_gpu_kernels_agree_with_the_portable_one(monkeypatch, name, shape, small, dtype, layout, weighted):
     """Without a GPU, they run on the CPU: the Triton one in Triton's interpreter."""
     image = from_float(torch.rand(shape), dtype)
+    image, visible_only = image * (torch.rand(shape) > 0.3) if shape[3] == 4 else image, shape[3] == 4
     expected = torch.empty(len(image), *small, shape[3])
-    portable.run(image, image[..., -1] if weighted else None, expected)
+    portable.run(image, image[..., -1] if weighted else None, expected, visible_only)
     kernel = pytest.importorskip("mct_nodes.ops.resize.cuda") if name == "triton" else portable
     monkeypatch.setattr(portable, "WITHOUT_POOLING", ())
     monkeypatch.setattr(portable, "GPU_BAND_VALUES", 1000)
     device = "cuda" if torch.cuda.is_available() else "cpu"
     image, found = LAYOUTS[layout](image.to(device)), torch.full_like(expected, math.nan, device=device)
-    kernel.run(image, image[..., -1] if weighted else None, found)
+    kernel.run(image, image[..., -1] if weighted else None, found, visible_only)
     torch.testing.assert_close(found.cpu(), expected)
+
+
+@pytest.mark.parametrize("kernel", [portable, cpu])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_only_visible_pixels_are_averaged(kernel, weighted):
+    pixels = [[0.2, 0.2, 0.2, 1], [0.6, 0.6, 0.6, 0.2], [math.nan, 1, 1, 0], [1, 1, 1, 0], [1, 1, 1, 0], [1, 1, 1, -1]]
+    out = torch.empty(1, 1, 2, 4)
+    kernel.run(torch.tensor([[pixels]]), torch.full((1, 1, 6), 0.5) if weighted else None, out, True)
+    torch.testing.assert_close(out[0, 0], torch.tensor([[0.2 if weighted else 0.4] * 3 + [0.4], [0] * 4]))
 
 
 def test_numba_does_the_work_on_the_cpu(monkeypatch):

@@ -88,12 +88,12 @@ def clamp01(value: np.float32) -> Any:
 
 
 @helper
-def weigh(mask: Array, strength: np.float32, alpha: np.float32, channels: int, amounts: Array) -> None:
-    """The mask's value for each RGB sample, times the strength, and `alpha` for each fourth channel."""
+def weigh(mask: Array, strength: np.float32, channels: int, amounts: Array) -> None:
+    """The mask's value for each RGB sample, times the strength, and 1 for each alpha."""
     if channels == 3:  # a constant stride lets each loop vectorise
         for x in range(len(mask)):
             amounts[3 * x] = amounts[3 * x + 1] = amounts[3 * x + 2] = strength * clamp01(decode(mask[x]))
     else:
         for x in range(len(mask)):
             amounts[4 * x] = amounts[4 * x + 1] = amounts[4 * x + 2] = strength * clamp01(decode(mask[x]))
-            amounts[4 * x + 3] = alpha
+            amounts[4 * x + 3] = ONE

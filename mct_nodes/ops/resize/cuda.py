@@ -14,7 +14,7 @@ TILE_PIXELS = 128  # of a source row, read at once
 NARROW_SPAN, WIDE_SPAN = 4, 16  # how many of them belong to one new pixel. Wider windows take several turns.
 
 
-def run(image: Tensor, weights: Tensor | None, out: Tensor) -> None:
+def run(image: Tensor, weights: Tensor | None, out: Tensor, visible_only: bool = False) -> None:
     frames, height, width, channels = image.shape
     _, rows, columns, _ = out.shape
     span = NARROW_SPAN if width <= 2 * NARROW_SPAN * columns else WIDE_SPAN
@@ -31,6 +31,7 @@ def run(image: Tensor, weights: Tensor | None, out: Tensor) -> None:
             rows,
             columns,
             CHANNELS=channels,
+            VISIBLE_ONLY=visible_only,
             SPAN=span,
             BLOCK=block,
         )
@@ -57,6 +58,7 @@ def average_windows(
     rows,
     columns,
     CHANNELS: tl.constexpr,
+    VISIBLE_ONLY: tl.constexpr,
     SPAN: tl.constexpr,
     BLOCK: tl.constexpr,
 ):
@@ -70,6 +72,7 @@ def average_windows(
     lane, new_x = index % 4, first + index // (4 * SPAN)
     left, right = _window(new_x, width, columns)
     total = tl.zeros((BLOCK * SPAN * 4,), tl.float32)
+    counted = tl.zeros((BLOCK * SPAN * 4,), tl.float32)
     for turn in range(0, tl.max(right - left, 0).to(tl.int32), SPAN):
         x = left + turn + index // 4 % SPAN
         present = (new_x < columns) & (x < right) & (lane < CHANNELS)
@@ -79,12 +82,19 @@ def average_windows(
             if weights is not None:
                 at = frame * weight_frame_stride + y * weight_row_stride + x * weight_pixel_stride
                 value *= tl.where(lane < 3, clamp01(decode(tl.load(weights + at, mask=present, other=0))), 1.0)
+            if VISIBLE_ONLY:
+                alphas = samples + y * row_stride + (3 - lane.to(tl.int64)) * channel_stride
+                visible = (decode(tl.load(alphas, mask=present, other=0)) > 0.0).to(tl.float32)
+                value *= visible
+                counted += visible
             total += value
 
     sums = tl.sum(tl.reshape(total, (BLOCK, SPAN, 4)), 1)
     column, channel = first + tl.arange(0, BLOCK)[:, None], tl.arange(0, 4)[None, :]
     start, stop = _window(column, width, columns)
     area = tl.broadcast_to(((bottom - top) * (stop - start)).to(tl.float32), (BLOCK, 4))
+    if VISIBLE_ONLY:
+        area = tl.where(channel < 3, tl.maximum(tl.sum(tl.reshape(counted, (BLOCK, SPAN, 4)), 1), 1.0), area)
     place = (line.to(tl.int64) * columns + column) * CHANNELS + channel
     tl.store(out + place, tl.div_rn(sums, area), mask=(column < columns) & (channel < CHANNELS))
 

@@ -12,10 +12,11 @@ from torch import Tensor
 
 from ...curves import Curves
 from ...errors import InputError
-from ...utils.batching import Progress, frame_count, in_chunks, is_out_of_memory, items_for
+from ...utils.batching import Progress, frame_count, in_chunks, is_out_of_memory, items
 from ...utils.precision import full_precision
 from ...utils.tensors import allocate, checked_image, lies_by_columns
 from ..backend import FastKernel, check_values, require_same
+from ..letterbox.restoring import restore_bars
 from ..masks import checked_mask, fitted_mask
 from . import portable
 from .blend_modes import WHOLE, check_part, keep_part, part_of_curves
@@ -40,6 +41,7 @@ def slice_curves(
     """The image, [frames, height, width, channels], through the curves, in its own dtype and on its own device.
 
     Frame i takes curves i and mask i, and the last of each repeats. A single picture gives one result for each.
+    Transparent pixels stay as they are, and so do the letterbox bars that the curves name.
     The work is done where the pixels are, or on `fallback_device` if no fast kernel runs there.
     """
     image = checked_image(image)
@@ -70,11 +72,13 @@ def slice_curves(
     def slice_on(device: torch.device, chunk: slice) -> None:
         weights = None
         if masks is not None:
-            weights = masks[items_for(chunk, len(masks))].to(device)
-            weights = fitted_mask(weights, image.shape[1], image.shape[2], invert_mask)
+            given = masks[min(chunk.start, len(masks) - 1) : chunk.stop]  # a mask that repeats is resized once
+            weights = fitted_mask(given.to(device), image.shape[1], image.shape[2], invert_mask)
+            weights = items(weights, slice(0, chunk.stop - chunk.start))
         pixels = image[chunk].to(device)
         result = out[chunk] if pixels.device == out.device else allocate(pixels.shape, pixels.dtype, device)
-        whole = curves[items_for(chunk, len(curves))].to(device)
+        guide = None if curves.guide is None else items(curves.guide, chunk)
+        whole = Curves(items(curves.knots, chunk).to(device), guide, curves.tanh)
         partial = part_of_curves(whole, part)
         job = pixels, partial or whole, float(strength), weights, result
         fast = None if differentiate else FAST_KERNELS.get(device.type)
@@ -87,7 +91,11 @@ def slice_curves(
 
     mask_values = 0 if masks is None else masks[0].numel()
     in_chunks(slice_chunk, frames, image[0].numel() + curves.knots[0].numel() + mask_values, progress)
-    return out.transpose(1, 2) if turned else out
+    if turned:
+        image, out = image.transpose(1, 2), out.transpose(1, 2)
+    if curves.bars is not None:
+        restore_bars(image, out, items(curves.bars, slice(0, frames)))
+    return out
 
 
 def check_strength(strength: float) -> None:

@@ -99,7 +99,7 @@ def _slice_band(
     next_cell = cell if grid.shape[1] > cell else 0
     knot_floats = FLOATS_PER_SLOPE if len(slopes) else FLOATS_PER_KNOT
     for i in range(len(amounts)):
-        amounts[i] = ZERO if i % channels == 3 else strength
+        amounts[i] = strength
 
     for y in range(len(out)):
         upper, lower = grid[above[y]], grid[above[y] + next_row]
@@ -125,11 +125,13 @@ def _slice_band(
             if tanh is not None:
                 _squash(graded[: len(samples)])
             if len(mask):
-                weigh(mask[y * width + start : y * width + stop], strength, ZERO, channels, amounts)
+                weigh(mask[y * width + start : y * width + stop], strength, channels, amounts)
             if len(mask) or strength != 1:
                 _blend(samples, graded, amounts, result)
             else:
-                _replace(samples, graded, channels, result)
+                _replace(samples, graded, result)
+            if channels == 4:
+                _keep_alpha_and_hidden(samples, result)
 
 
 @helper
@@ -175,11 +177,17 @@ def _blend(samples: Array, graded: Array, amounts: Array, out: Array) -> None:
 
 
 @helper
-def _replace(samples: Array, graded: Array, channels: int, out: Array) -> None:
+def _replace(samples: Array, graded: Array, out: Array) -> None:
     """`_blend` for an amount of 1, in half the steps."""
     for i in range(len(samples)):
         original = decode(samples[i])
         out[i] = encode(clamp01(graded[i]) + (original - clamp01(original)), samples[i])
-    if channels == 4:
-        for x in range(len(samples) // 4):
-            out[4 * x + 3] = samples[4 * x + 3]
+
+
+@helper
+def _keep_alpha_and_hidden(samples: Array, out: Array) -> None:
+    for x in range(len(samples) // 4):
+        visible = decode(samples[4 * x + 3]) > ZERO
+        for i in range(4 * x, 4 * x + 3):
+            out[i] = out[i] if visible else samples[i]
+        out[4 * x + 3] = samples[4 * x + 3]

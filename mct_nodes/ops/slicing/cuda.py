@@ -95,6 +95,8 @@ def slice_pixels(
                 total += weight * (first + knot_share * (second - first))
 
     amount = tl.where(colour & (tl.abs(total) < float("inf")), strength, 0.0)
+    if CHANNELS == 4:
+        amount = tl.where(tl.sum(tl.where(colour, 0.0, inside), 1, keep_dims=True) > 0.0, amount, 0.0)
     if TANH:
         total = tl.sigmoid(2.0 * total)
     if mask is not None:

@@ -23,6 +23,8 @@ def run(image: Tensor, curves: Curves, strength: float, mask: Tensor | None, out
         original = to_float(image[:, band, :, :3])
         inside = clamp01(original)
         amount = inside.new_full((), strength) if mask is None else strength * clamp01(mask[:, band, :, None])
+        if channels == 4:
+            amount = amount * (to_float(image[:, band, :, 3:]) > 0)
         graded = transform(inside, curves, band.start, height).clamp(0, 1)
         result = torch.lerp(inside, graded, amount).clamp(0, 1) + (original - inside)
         out[:, band, :, :3] = kept_where((amount == 0) | graded.isnan(), image[:, band, :, :3], result)
