@@ -40,6 +40,7 @@ RECIPES = [
     ("dehaze", "gcanet", "pairs", ["--form", "base"]),
     ("dehaze", "msbdn", "pairs", []),
     ("retouch", "dped", "photos", ["--form", "no-bias", "--recipe", "lite"]),
+    ("day2dusk", "gcanet", "domains", ["--form", "no-bias", "--recipe", "lite", "--precision", "bfloat16"]),
     ("retouch", "dped", "pairs", []),
     ("retouch", "dpe", "pairs", ["--precision", "bfloat16"]),
     ("retouch", "dpe", "pairs", ["--precision", "float16"]),

@@ -26,7 +26,7 @@ def unpooled(parts: list[Tensor]) -> list[Tensor]:
     """Each band at the size it came from. Their sum is what was pooled."""
     height, width = (2 * side for side in parts[0].shape[2:])
     down, across = (torch.arange(side, device=parts[0].device).remainder(2) * 2 - 1 for side in (height, width))
-    signs = (1, across, down[:, None], down[:, None] * across)
+    signs: tuple[Tensor | int, ...] = (1, across, down[:, None], down[:, None] * across)
     return [F.interpolate(part / 2, scale_factor=2) * sign for part, sign in zip(parts, signs, strict=True)]
 
 
