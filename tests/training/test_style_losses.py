@@ -71,6 +71,14 @@ def test_sliced_wasserstein_is_the_shift_and_ignores_order_and_unweighted_values
     assert found[0].tolist() == pytest.approx([math.hypot(0.3, style.SOFTNESS), style.SOFTNESS], abs=1e-4)
 
 
+def test_embedding_distance_ignores_a_rotation():
+    theirs, weights = torch.nn.functional.normalize(torch.randn(2000, 8), dim=1), torch.ones(2000)
+    ours = theirs @ torch.linalg.qr(torch.randn(8, 8)).Q
+    ours[0] *= -1
+    found = style.embedding_distance(ours, theirs, 3 * weights)
+    assert found[0].item() == pytest.approx(6, abs=1e-3) and found[1:].abs().max() < 1e-3
+
+
 def test_wash_out_allows_darkening_and_charges_for_a_veil():
     source, white = photo(), torch.ones(1, 64, 64, 3)
     assert style.wash_out(source, source, white, ONE) == 0 == style.wash_out(source, 0.4 * source, white, ONE)

@@ -16,10 +16,24 @@ from .gram import gram_distance, gram_matrices
 # Directions in Y, Cb and Cr for the sliced Wasserstein distance: luma, then four hues.
 DIRECTIONS = ((1, 0, 0), (0, 1, 0), (0, 0.7, 0.7), (0, 0, 1), (0, -0.7, 0.7))
 QUANTILES = 16
+PROCRUSTES_ROUNDS = 20
 SOFTNESS = 0.005  # the epsilon of a Charbonnier norm
 MIN_CONTRAST = 0.72  # of the source's, less as far as the picture darkens
 MAX_BLACK_LIFT = 0.1
 MAX_LIFT = 0.06  # of the mean luma, under a pale or smooth reference
+
+
+def embedding_distance(ours: Tensor, theirs: Tensor, weights: Tensor) -> Tensor:
+    """1 less the cosine of unit vectors [..., features], after the rotation that brings theirs nearest to ours.
+
+    Attention sees only the distances between embeddings, so a network may keep the axes that it has.
+    """
+    # The orthogonal Procrustes problem, by Newton-Schulz iterations, which unlike an SVD do not wait for the device.
+    rotation = (theirs * weights[..., None]).flatten(0, -2).T @ ours.detach().flatten(0, -2)
+    rotation = rotation / (rotation.norm() + 1e-12)
+    for _ in range(PROCRUSTES_ROUNDS):
+        rotation = torch.addmm(rotation, rotation @ rotation.T, rotation, beta=1.5, alpha=-0.5)
+    return (1 - (ours * (theirs @ rotation)).sum(-1)) * weights
 
 
 def region_losses(result: Tensor, targets: PseudoTargets) -> dict[str, Tensor]:

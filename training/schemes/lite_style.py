@@ -81,13 +81,13 @@ class StyleScheme(Scheme):
         curves, confidence = network.compare(batch.source, given, wanted)
         result = transform(sampled.source, curves)
         shown = softly_clamped(result)
-        cosine = (torch.stack([given.embeddings, wanted.embeddings], 1) * sampled.embeddings).sum(3)
+        embeddings = torch.stack([given.embeddings, wanted.embeddings], 1)
         emphasis = torch.stack([given.cell_weights, wanted.cell_weights], 1) * (1 + SKIN_EMPHASIS * sampled.patch_skin)
         # Skin may brighten as far as the whole source is underexposed.
         headroom = (0.75 / rest.source.amax((1, 2, 3))).clamp(1, MAX_HEADROOM)
         return {
             "grade": pixel.charbonnier(pixel.clipped_residual(result[:known], sampled.target[:known]), 0.01),
-            "embeddings": ((1 - cosine) * emphasis).sum(2).mean(),
+            "embeddings": style.embedding_distance(embeddings, sampled.embeddings, emphasis).sum(2).mean(),
             "confidence": F.binary_cross_entropy_with_logits(
                 confidence[known:], targets.confidence, 1 + SKIN_EMPHASIS * targets.skin
             ),
