@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..ops.interpolation import hat_basis
-from ..utils.colour import to_rgb, to_ycc
+from ..utils.colour import luma, to_rgb, to_ycc
 
 TONE_BINS, TINT_KNOTS = 32, 5
 NEUTRAL_SIGMA = 0.08  # chroma; only colours about this near to grey tell the tint
@@ -18,6 +18,7 @@ TINT_RIDGE, SATURATION_RIDGE = 2e-3, 2e-4
 MAX_SATURATION, MAX_CHROMA_GAIN = 1.15, 2.5
 FLARE = 0.05  # added to both sides of a ratio of lumas, which keeps it finite at black
 LUMA_TOLERANCE, CHROMA_TOLERANCE = 0.04, 0.03  # how far a result may lie from the model's
+SHADOW = 0.3  # the luma below which the chroma's tolerance shrinks, as chroma itself does
 SUPPORT_SIDE = 9
 LEAST_SHARE = 0.002  # of the samples; a lattice point with this many is half supported
 
@@ -61,7 +62,7 @@ def hue_preserving(colours: Tensor, results: Tensor, queries: Tensor) -> Tensor:
     _, chroma = toned(given)
     # A ratio of spreads, since a regression would take a change of hue for a loss of saturation.
     after, before = (values.var(0, correction=0).sum() + SATURATION_RIDGE for values in (wanted[:, 1:], chroma))
-    saturation = (after / before).sqrt().clamp(max=MAX_SATURATION)
+    saturation = (after / before).sqrt()
 
     neutral = (-(given[:, 1:] / NEUTRAL_SIGMA).square().sum(1, keepdim=True)).exp()
     weights = hat_basis(given[:, 0].clamp(0, 1), TINT_KNOTS) * neutral / len(given)
@@ -69,17 +70,16 @@ def hue_preserving(colours: Tensor, results: Tensor, queries: Tensor) -> Tensor:
 
     tone, chroma = toned(asked)
     tint = hat_basis(asked[:, 0].clamp(0, 1), TINT_KNOTS) @ tints
-    return to_rgb(torch.cat([tone, saturation * chroma + tint], 1)).clamp(0, 1)
+    return to_rgb(torch.cat([tone, saturation.clamp(max=MAX_SATURATION) * chroma + tint], 1)).clamp(0, 1)
 
 
 def bounded(results: Tensor, centres: Tensor) -> Tensor:
     """The nearest colours that are within the tolerances of `centres`. Overshoot past black or white is kept."""
     offset = to_ycc(results.clamp(0, 1) - centres)
-    luma, chroma = offset[:, :1], offset[:, 1:]
-    length = chroma.norm(dim=1, keepdim=True).clamp(min=CHROMA_TOLERANCE)
-    excess = torch.cat(
-        [luma - luma.clamp(-LUMA_TOLERANCE, LUMA_TOLERANCE), chroma * (1 - CHROMA_TOLERANCE / length)], 1
-    )
+    brightness, chroma = offset[:, :1], offset[:, 1:]
+    radius = CHROMA_TOLERANCE * ((luma(centres) + FLARE) / (SHADOW + FLARE)).clamp(max=1)
+    too_colourful = chroma * (1 - radius / chroma.norm(dim=1, keepdim=True).maximum(radius))
+    excess = torch.cat([F.softshrink(brightness, LUMA_TOLERANCE), too_colourful], 1)
     return torch.where(excess.any(1, keepdim=True), results.clamp(0, 1) - to_rgb(excess), results)
 
 

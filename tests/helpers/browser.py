@@ -19,7 +19,7 @@ with av.open(sys.argv[2], "w") as clip:
     clip.mux(stream.encode())
 """
 HELPERS = """() => {
-    window.find = start => app.graph.nodes.find(node => node.type.startsWith(start) || node.title == start)
+    window.find = start => app.graph.nodes.find(node => node.type.startsWith(start))
     window.widget = (node, name) => node.widgets?.find(widget => widget.name == name)
     window.set = (node, name, value) => {
         widget(node, name).value = value

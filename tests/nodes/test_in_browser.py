@@ -96,8 +96,10 @@ def template(name):
 def add_block(user, name):
     user.blank()
     user.search(name).filter(has_text=BLUEPRINTS[name]).first.click()
-    user.page.mouse.click(800, 500)
     user.page.wait_for_function("app.graph.nodes.length == 1")
+    expect(user.page.get_by_role("dialog")).to_have_count(0)
+    user.page.mouse.click(800, 500)
+    user.page.wait_for_function("!app.graph.nodes[0].flags.ghost")
     user.page.evaluate(WIRE_BLOCK)
 
 
@@ -193,14 +195,14 @@ def test_a_workflow_with_an_absent_model_says_where_to_put_it(user):
 def test_a_block_shows_the_notices_of_its_nodes(recent, user, tmp_path):
     add_block(user, "Dehaze")
     user.upload_all([sample("hazy")], tmp_path / "opaque")
-    user.page.evaluate("find('LoadImage').connect(1, find('Dehaze'), 1) && set(find('Dehaze'), 'strength', 0.7)")
+    user.page.evaluate("find('LoadImage').connect(1, app.graph.nodes[0], 1) && set(app.graph.nodes[0], 'strength', 0.7)")
     user.run()
     user.notice("The mask is empty")
     user.screenshot(tmp_path / "notice.png")
     settings = user.settings()
     user.save_and_reopen("with a notice")
     assert user.settings() == settings
-    user.page.evaluate("find('Dehaze').disconnectInput(1)")
+    user.page.evaluate("app.graph.nodes[0].disconnectInput(1)")
     user.run()
     expect(user.page.locator(".mct-notice:visible")).to_have_count(0)
 
@@ -216,9 +218,9 @@ def test_a_block_saved_by_release_0_4_keeps_its_strength(recent, user):
     for properties in ({"proxyWidgets": [["-1", "strength"]]}, {"proxyWidgetErrorQuarantine": [quarantined]}):
         workflow["nodes"][0] |= {"properties": properties}
         user.load(workflow)
-        user.page.evaluate("set(find('Dehaze'), 'strength', 0.7)")
+        user.page.evaluate("set(app.graph.nodes[0], 'strength', 0.7)")
         user.load(user.page.evaluate("JSON.parse(JSON.stringify(app.graph.serialize()))"))
-        assert user.page.evaluate("widget(find('Dehaze'), 'strength').value") == 0.7
+        assert user.page.evaluate("widget(app.graph.nodes[0], 'strength').value") == 0.7
 
 
 def test_uploaded_curves_are_saved_as_a_lut_under_todays_date(user, tmp_path):

@@ -76,17 +76,20 @@ def test_another_packs_precision_changes_nothing(pack, left_on, tmp_path, monkey
     image, other = sample("hazy", 96), sample("wren", 96)
     clip, edit = image.repeat(3, 1, 1, 1), image**1.3
 
+    def first(node, **given):
+        out = pack.call(node, **given)
+        return (out["result"] if isinstance(out, dict) else out)[0]
+
     def results():
         (style,) = pack.call("MCTStyleReference", image=other)
         curves = pack.predict(image, "style", style=style)
         given = {"image": image, "curves": curves, "source": image, "target": edit, "original": edit, "tint": 0.5}
-        found = [pack.predict(clip), pack.call("MCTCurveSlice", image=other, curves=curves)["result"][0]]
+        found = [pack.predict(clip), first("MCTCurveSlice", image=other, curves=curves)]
         for name, node in pack.module.NODE_CLASS_MAPPINGS.items():
             needed = node.INPUT_TYPES()["required"]
             fed = all(key in given or "default" in field[1] for key, field in needed.items())
             if fed and node.RETURN_TYPES[:1] in (("IMAGE",), ("MCT_CURVES",)) and name != "MCTLoadCurves":
-                out = pack.call(name, **{key: given[key] for key in needed.keys() & given})
-                found.append((out["result"] if isinstance(out, dict) else out)[0])
+                found.append(first(name, **{key: given[key] for key in needed.keys() & given}))
         return [getattr(each, "knots", each) for each in found]
 
     with left_on():
