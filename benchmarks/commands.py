@@ -15,12 +15,13 @@ import pyvips
 
 import mct_nodes
 from mct_nodes import cli
-from mct_nodes.io.images import save_options
+from mct_nodes.io.formats import jpeg, png
 
 from .measuring import Work, grid, header, row, seconds, side_by_side
 from .subjects import MEGAPIXEL, ROOT, SIZES, edited, photo, save
 
 FOLDER_PHOTOS = 200
+OPTIONS = {".jpg": jpeg.OPTIONS, ".png": png.OPTIONS}
 SCENES = ("hazy", "pines", "dull", "portrait")
 
 
@@ -73,7 +74,7 @@ def _run(out: Path, *arguments: str | Path) -> None:
 
 
 def _recode(source: Path, out: Path) -> None:
-    pyvips.Image.new_from_file(source, access="sequential").write_to_file(out, **save_options(out))
+    pyvips.Image.new_from_file(source, access="sequential").write_to_file(out, **OPTIONS[out.suffix])
 
 
 def _recode_all(sources: list[Path], folder: Path) -> None:

@@ -1,14 +1,17 @@
 """Decides which file each picture on the command line becomes, so that none is lost."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import InputError
-from ..io.folders import PICTURE_SUFFIXES, find_pictures
-from ..io.images import SAVE_OPTIONS, save_options
+from ..io.folders import PICTURE_SUFFIXES, list_folder
+from ..io.formats import REFUSED, SUBSTITUTES, WRITTEN, check_suffix, format_for
+
+NAMES_SHOWN = 10  # of the skipped files of one suffix
 
 
 class Job(NamedTuple):
@@ -17,59 +20,88 @@ class Job(NamedTuple):
     name: Path  # below the folder that it was found in
 
 
-def plan(
-    inputs: Sequence[Path], output: str, overwrite: bool, guides: Sequence[Path] = ()
-) -> tuple[list[Job], list[str]]:
-    """The jobs that are safe to do, and a message for each input that has none. `guides` are never replaced."""
-    jobs, problems = _destinations(inputs, output)
-    sources = {_identity(job.source) for job in jobs}
-    protected = {_identity(path) for path in guides}
-    claims = Counter(_identity(job.output) for job in jobs)
-    safe = []
+@dataclass
+class Plan:
+    jobs: list[Job] = field(default_factory=list)  # those that are safe to do
+    problems: list[str] = field(default_factory=list)  # a message for each input that has no job
+    skipped: list[Path] = field(default_factory=list)  # what the folders hold besides pictures
+
+
+def make_plan(inputs: Sequence[Path], output: str, overwrite: bool, protected: Sequence[Path] = ()) -> Plan:
+    """The `protected` files are never replaced."""
+    plan = _destinations(inputs, output)
+    sources = {_identity(job.source) for job in plan.jobs}
+    kept = {_identity(path) for path in protected}
+    claims = Counter(_identity(job.output) for job in plan.jobs)
+    jobs, plan.jobs = plan.jobs, []
     for job in jobs:
         identity = _identity(job.output)
         if claims[identity] > 1:
-            problems.append(f"{job.source} and another input would both become {job.output}. Rename one.")
-        elif identity in protected or (identity in sources and identity != _identity(job.source)):
-            problems.append(f"{job.source} would replace the input {job.output}. Choose another output.")
+            plan.problems.append(f"{job.source} and another input would both become {job.output}. Rename one.")
+        elif identity in kept or (identity in sources and identity != _identity(job.source)):
+            plan.problems.append(f"{job.source} would replace the input {job.output}. Choose another output.")
         elif os.path.lexists(job.output) and not overwrite:
-            problems.append(f"{job.output} exists already. Choose another output, or add --overwrite.")
+            plan.problems.append(f"{job.output} exists already. Choose another output, or add --overwrite.")
         else:
-            safe.append(job)
-    return safe, problems
+            plan.jobs.append(job)
+    return plan
 
 
-def _destinations(inputs: Sequence[Path], output: str) -> tuple[list[Job], list[str]]:
+def describe_skipped(paths: Sequence[Path]) -> list[str]:
+    """A line for each suffix, so that a thousand sidecar files do not bury the one that matters."""
+    by_suffix = defaultdict(list)
+    for path in paths:
+        by_suffix[path.suffix.lower()].append(str(path))
+    return [
+        f"Skipped as hidden or not a picture: {', '.join(names[:NAMES_SHOWN])}"
+        + (f" and {len(names) - NAMES_SHOWN} more of that kind" if names[NAMES_SHOWN:] else "")
+        for names in by_suffix.values()
+    ]
+
+
+def _destinations(inputs: Sequence[Path], output: str) -> Plan:
     target = Path(output)
     is_folder = target.is_dir() or output.endswith(("/", os.sep))
     if not is_folder and len(inputs) == 1 and inputs[0].is_file() and target.suffix:
-        save_options(target)
-        return [Job(inputs[0], target, Path(inputs[0].name))], []
+        format_for(target)
+        return Plan([Job(inputs[0], target, Path(inputs[0].name))])
     if not is_folder and (target.exists() or target.suffix.lower() in PICTURE_SUFFIXES):
         if missing := [path for path in inputs if not path.exists()]:
             raise InputError(f"{missing[0]} does not exist.")
         raise InputError(f"The output {target} is a file name, but these inputs need a folder.")
 
-    jobs: dict[Path, Job] = {}
-    problems = []
+    plan, names = Plan(), dict[Path, tuple[Path, Path]]()
     for given in inputs:
-        found = _pictures_in(given, target) if given.is_dir() else {given: Path(given.name)}
+        found = _found_in(given, target, plan) if given.is_dir() else {given: Path(given.name)}
         if not given.exists() or not found:
-            problems.append(f"{given} holds no pictures." if given.is_dir() else f"{given} does not exist.")
+            plan.problems.append(f"{given} holds no pictures." if given.is_dir() else f"{given} does not exist.")
             continue
         for source, name in found.items():
-            writable = name if name.suffix.lower() in SAVE_OPTIONS else name.with_suffix(".png")
-            jobs.setdefault(source.absolute(), Job(source, target / writable, name))
-    return list(jobs.values()), problems
+            names.setdefault(source.absolute(), (source, name))
+    for source, name in names.values():
+        try:
+            check_suffix(source)
+            plan.jobs.append(Job(source, target / _writable(name), name))
+        except InputError as error:
+            plan.problems.append(str(error))
+    return plan
 
 
-def _pictures_in(folder: Path, target: Path) -> dict[Path, Path]:
+def _writable(name: Path) -> Path:
+    suffix = name.suffix.lower()
+    return name if suffix in WRITTEN else name.with_suffix(SUBSTITUTES.get(suffix, ".png"))
+
+
+def _found_in(folder: Path, target: Path, plan: Plan) -> dict[Path, Path]:
     """Each with its name below the folder. An output folder inside it holds results, not inputs."""
     root, results = folder.resolve(), target.resolve()
-    names = {path: path.relative_to(folder) for path in find_pictures(folder)}
-    if root.is_relative_to(results):
-        return names
-    return {path: name for path, name in names.items() if not path.parent.resolve().is_relative_to(results)}
+
+    def is_input(name: str) -> bool:
+        return root.is_relative_to(results) or not (folder / name).parent.resolve().is_relative_to(results)
+
+    listing = list_folder(folder, (*PICTURE_SUFFIXES, *REFUSED))
+    plan.skipped += [folder / name for name in filter(is_input, listing.skipped)]
+    return {folder / name: Path(name) for name in filter(is_input, listing.found)}
 
 
 def _identity(path: Path) -> str:

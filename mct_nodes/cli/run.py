@@ -9,8 +9,13 @@ from torch import Tensor
 
 from ..curves import Curves
 from ..errors import InputError
+from ..grading.adjust import adjust_curves
 from ..ops.slicing import slice_curves
 from .plan import Job
+
+# The options of Adjust Curves.
+SHARES = ("brightness", "contrast", "tint", "saturation")
+HOLDS = ("hold_black", "hold_white")
 
 Report = Callable[[str], None]  # prints one line to stderr, above the progress bar
 
@@ -37,19 +42,22 @@ class Run:
         pixels = pixels.to(self.arguments.device)
         made = self.make_curves(pixels, job)
         if isinstance(made, Grade):
-            return made.finish(self._sliced(pixels, made.curves)).cpu()
-        return self._sliced(pixels, made).cpu()
+            return made.finish(self._sliced(pixels, self._adjusted(made.curves))).cpu()
+        return self._sliced(pixels, self._adjusted(made)).cpu()
 
     def curves_for(self, frames: Tensor, job: Job) -> Curves:
         """On the command's device, for small copies of all the frames of a clip."""
         made = self.make_curves(frames.to(self.arguments.device), job)
         if isinstance(made, Grade):
             raise InputError(f"{job.source} is a clip, and the options that paste pixels take only photos.")
-        return made
+        return self._adjusted(made)
 
     def apply(self, frames: Tensor, curves: Curves) -> Tensor:
         """Some graded frames of a clip, in main memory."""
         return self._sliced(frames.to(self.arguments.device), curves).cpu()
+
+    def _adjusted(self, curves: Curves) -> Curves:
+        return adjust_curves(curves, **{name: getattr(self.arguments, name) for name in (*SHARES, *HOLDS)})
 
     def _sliced(self, pixels: Tensor, curves: Curves) -> Tensor:
         return slice_curves(pixels, curves, self.arguments.strength, part=self.arguments.part)

@@ -10,7 +10,7 @@ import safetensors.torch
 from torch import Tensor
 
 from ..errors import InputError
-from .atomic import written_whole as written_whole
+from .atomic import written_whole
 
 FORMAT_VERSION = 1
 METADATA_KEY = "mct"

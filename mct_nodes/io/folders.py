@@ -2,31 +2,47 @@
 
 import os
 from pathlib import Path
+from typing import NamedTuple
 
-from .images import SAVE_OPTIONS
+from .atomic import PARTIAL_PREFIX
+from .formats import SUBSTITUTES, WRITTEN
 
-# Some of these cannot be read. Listing them gets them named as failures, not skipped as if they were no pictures.
-PICTURE_SUFFIXES = (*SAVE_OPTIONS, ".jfif", ".jpe", ".gif", ".ppm", ".bmp", ".heic", ".heif", ".jxl")
+PICTURE_SUFFIXES = (*WRITTEN, *SUBSTITUTES)
+# What operating systems leave in folders, in lower case. It is not worth a mention.
+CLUTTER = ("._", ".ds_store", ".localized", ".directory", "thumbs.db", "desktop.ini", PARTIAL_PREFIX)
 
 
-def picture_names(folder: Path) -> list[str]:
-    """The relative paths of all pictures below a folder, in order, leaving out hidden files and folders.
+class Listing(NamedTuple):
+    """Relative paths, in order."""
 
-    A subfolder that cannot be opened is listed too, so that it is named as a failure and not passed over.
-    """
-    found, roots = [], {folder.resolve()}
+    found: list[str]
+    skipped: list[str]  # other files, hidden files, and hidden folders, which end in a separator
 
-    def shut(error: OSError) -> None:
+
+def list_folder(folder: Path, suffixes: tuple[str, ...] = PICTURE_SUFFIXES) -> Listing:
+    """A subfolder that cannot be opened counts as found, so that it is named as a failure and not passed over."""
+    found, skipped, roots = [], [], {folder.resolve()}
+
+    def unopened(error: OSError) -> None:
         if Path(error.filename) == folder:
             raise error
         found.append(str(Path(error.filename).relative_to(folder)))
 
-    for parent, folders, files in os.walk(folder, onerror=shut, followlinks=True):
+    for parent, folders, files in os.walk(folder, onerror=unopened, followlinks=True):
         here = Path(parent)
-        folders[:] = [name for name in sorted(folders) if name[0] != "." and _is_new(here / name, roots)]
         prefix = "".join(part + os.sep for part in here.relative_to(folder).parts)
-        found += [prefix + name for name in files if name[0] != "." and name.lower().endswith(PICTURE_SUFFIXES)]
-    return sorted(found, key=lambda name: name.replace(os.sep, "\0"))
+        skipped += [prefix + name + os.sep for name in folders if name[0] == "."]
+        folders[:] = [name for name in sorted(folders) if name[0] != "." and _is_new(here / name, roots)]
+        for name in files:
+            if name[0] != "." and name.lower().endswith(suffixes):
+                found.append(prefix + name)
+            elif not name.lower().startswith(CLUTTER):
+                skipped.append(prefix + name)
+    return Listing(*(sorted(names, key=lambda name: name.replace(os.sep, "\0")) for names in (found, skipped)))
+
+
+def picture_names(folder: Path) -> list[str]:
+    return list_folder(folder).found
 
 
 def _is_new(folder: Path, roots: set[Path]) -> bool:

@@ -1,111 +1,122 @@
 """Reads and writes picture files."""
 
-import os
+import copy
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import pyvips
 import torch
-from PIL.PngImagePlugin import PngImageFile
 from torch import Tensor
 
 from ..errors import InputError
+from ..utils.batching import is_out_of_memory
 from ..utils.tensors import CPU, allocate
+from . import icc
 from .atomic import written_whole
-from .icc import PROFILE, first_bands, is_srgb, to_srgb, white_level, with_change
+from .colour_tags import check_not_hdr
+from .formats import format_for, format_of
+from .formats.base import MM_PER_INCH, Format, blob, check_size, from_array
+from .metadata import DEFAULT_DPI, Details, ifd, photoshop
+from .metadata.exif import FIRST_TRANSPOSED, patched_exif
+from .metadata.tags import exif_dpi
+from .metadata.xmp import refreshed_xmp
 
-MAX_MEGAPIXELS = 300
-_JPEG = {"Q": 95, "subsample_mode": "off"}
-_TIFF = {"compression": "deflate"}
-SAVE_OPTIONS: dict[str, dict[str, Any]] = {
-    ".jpg": _JPEG,
-    ".jpeg": _JPEG,
-    ".png": {"compression": 3, "filter": "sub"},
-    ".tif": _TIFF,
-    ".tiff": _TIFF,
-    ".webp": {"Q": 95},
-    ".avif": {"Q": 90},
-}
+# By the interpretations of libvips: the mode in Pillow's terms, and the number of channels before alpha.
+COLOUR_MODES = {"b-w": ("L", 1), "grey16": ("L", 1), "cmyk": ("CMYK", 4)}
 
-# The cache would hold on to whole pictures, and answer for a file that has changed since.
-pyvips.cache_set_max(0)
+save_options = format_for  # until training.evaluate has moved
 
 
 @dataclass(frozen=True)
 class Photo:
+    """It keeps no hold on its file, which may therefore be replaced."""
+
     pixels: Tensor  # [1, height, width, 3 or 4], upright, in sRGB, of 8 or 16 bits
-    stored: pyvips.Image  # with the file's metadata, depth and profile. Unless `converted`, its pixels are spent.
-    converted: bool  # whether `pixels` had to be converted from that profile
+    path: Path
+    format: Format
+    details: Details
+    stored: pyvips.Image | None  # the upright values in the file's own profile, if that is not sRGB
 
 
 def count_pixels(path: Path) -> int:
     """From its header."""
     with _failing_as(f"{path} cannot be read as a picture"):
-        image = _opened(path)
-    return int(image.width * image.height)
+        width, height = format_of(path).size(path)
+    check_size(path, width, height)
+    return width * height
 
 
 def read_photo(path: Path) -> Photo:
     with _failing_as(f"{path} cannot be read as a picture"):
-        image = _opened(path, access="sequential")
-        if (count := _count_pictures(path, image)) > 1:
-            raise InputError(f"{path} holds {count} pages or frames. Save each as its own file.")
+        format = format_of(path)
+        image, details = format.decode(path)
         if image.format not in ("uchar", "ushort"):  # such files do not say what white is, or if they are linear
             raise InputError(f"{path} holds {image.format} samples. Save it as 8-bit or 16-bit RGB.")
-        if image.get_typeof("orientation") and image.get("orientation") > 1:
-            image = image.copy_memory().autorot()
-        image = first_bands(_as_rgb(image), 4)
-        if not image.get_typeof(PROFILE) or is_srgb(image.get(PROFILE)):
-            return Photo(_as_pixels(image), image, converted=False)
-        image = image.copy_memory()  # it is read again when the result is saved
-        return Photo(_as_pixels(to_srgb(image, 16)), image, converted=True)
+        check_not_hdr(path, details.profile)
+        image = _as_rgb(_upright(image, details), details)
+        if not details.profile or icc.same_colours(details.profile):
+            return Photo(_as_pixels(image), path, format, details, None)
+        stored = image.copy_memory()  # it is read again when the result is saved
+        return Photo(_as_pixels(icc.to_srgb(stored, 16)), path, format, details, stored)
 
 
-def write_photo(path: Path, pixels: Tensor, like: Photo | None = None, replace: bool = True) -> None:
-    """Saves [1, height, width, channels], with the metadata, depth and profile of `like` where the format can."""
-    options = save_options(path)
-    with _failing_as(f"{path} cannot be written"), written_whole(path, replace) as partial:
-        image = _as_image(pixels)
-        if like and like.converted:
-            image = with_change(like.stored, _as_image(like.pixels), image)
-        if like:
-            image = _with_metadata(image, like.stored)
-        if options is _JPEG and image.hasalpha():
-            image = image.flatten(background=white_level(image))
-        image.write_to_target(pyvips.Target.new_to_file(os.fsencode(partial)), path.suffix.lower(), **options)
+def write_photo(path: Path, pixels: Tensor, like: Photo | None = None, replace: bool = True) -> list[str]:
+    """Saves [1, height, width, channels] with the metadata, depth and profile of `like`, and names what it lacks."""
+    format = format_for(path)
+    details = copy.deepcopy(like.details) if like else Details()
+    with _failing_as(f"{path} cannot be written"):
+        if like and details.other_media and path.exists() and path.samefile(like.path):
+            lost = " and ".join(details.other_media)
+            raise InputError(f"{path} is not replaced, since {lost} would be lost. Choose another output.")
+        image = from_array(pixels[0].numpy())
+        if like and like.stored is not None:
+            image = icc.with_change(like.stored, from_array(like.pixels[0].numpy()), image)
+        if like and like.format is not format:
+            details.dropped += [block.name for block in details.blocks]
+            details.blocks = []
+        image = _fitted_to(format, image, details)
+        _refresh_metadata(format, details, image.width, image.height)
+        assert format.encode
+        encoded = format.encode(image, details)
+        with written_whole(path, replace) as draft:
+            draft.write_bytes(encoded)
+    return list(dict.fromkeys(details.other_media + details.dropped))
 
 
-def save_options(path: Path) -> dict[str, Any]:
-    if path.suffix.lower() not in SAVE_OPTIONS:
-        raise InputError(f"{path} cannot be written: its name must end in one of {', '.join(SAVE_OPTIONS)}.")
-    return SAVE_OPTIONS[path.suffix.lower()]
+def _upright(image: pyvips.Image, details: Details) -> pyvips.Image:
+    if details.orientation == 1:
+        return image
+    photoshop.drop_paths(details)
+    if details.orientation >= FIRST_TRANSPOSED:
+        details.dpi = details.dpi[::-1]
+    image = image.copy_memory().copy()
+    image.set_type(pyvips.GValue.gint_type, "orientation", details.orientation)
+    return image.autorot()
 
 
-def _opened(path: Path, **options: int | str) -> pyvips.Image:
-    # Through a source, because libvips takes a [...] at the end of a file name for options.
-    source = pyvips.Source.new_from_file(os.fsencode(path))
-    image = pyvips.Image.new_from_source(source, "", fail_on="error", **options)
-    if image.width * image.height > MAX_MEGAPIXELS * 1e6:
-        raise InputError(f"{path} is {image.width} x {image.height}; the limit is {MAX_MEGAPIXELS} megapixels.")
+def _as_rgb(image: pyvips.Image, details: Details) -> pyvips.Image:
+    """RGB or RGBA, in `details.profile`, which is then one that the result can be converted back to."""
+    mode, channels = COLOUR_MODES.get(image.interpretation, ("RGB", 3))
+    if image.bands > channels + 1:
+        details.other_media.append("the extra channels")
+    if details.profile and not icc.is_readable(details.profile, mode):
+        details.dropped.append("the ICC profile, which cannot be read")
+        details.profile = b""
+    image = icc.with_profile(icc.first_bands(image, channels + 1), details.profile)
+    deep = image.format != "uchar"
+    if mode == "CMYK":
+        details.dropped.append("the CMYK inks, which became sRGB")
+    elif not details.profile:
+        return image if image.interpretation in ("srgb", "rgb16") else image.colourspace("rgb16" if deep else "srgb")
+    elif mode == "RGB":
+        if icc.is_writable(details.profile):
+            return image
+        details.dropped.append("the ICC profile, which works one way only, so the colours became sRGB")
+    image = icc.to_srgb(image, 16 if deep else 8)
+    details.profile = blob(image, icc.PROFILE)
     return image
-
-
-def _count_pictures(path: Path, image: pyvips.Image) -> int:
-    """A TIFF's thumbnail and pyramid, which are smaller copies of it, do not count."""
-    loader, pages = image.get("vips-loader"), int(image.get_n_pages())
-    if loader.startswith("png"):  # libvips sees only the first frame
-        with suppress(ValueError, SyntaxError, OSError), PngImageFile(path) as png:
-            return int(png.n_frames)
-
-    def is_preview(page: pyvips.Image) -> bool:
-        return bool(page.width < image.width and abs(page.height - page.width * image.height / image.width) <= 2)
-
-    if loader.startswith("tiff") and all(is_preview(_opened(path, page=page)) for page in range(1, pages)):
-        return 1
-    return pages
 
 
 def _as_pixels(image: pyvips.Image) -> Tensor:
@@ -116,33 +127,40 @@ def _as_pixels(image: pyvips.Image) -> Tensor:
     return pixels
 
 
-def _as_image(pixels: Tensor) -> pyvips.Image:
-    return pyvips.Image.new_from_array(pixels[0].numpy(), interpretation="srgb")
-
-
-def _as_rgb(image: pyvips.Image) -> pyvips.Image:
-    if image.interpretation in ("srgb", "rgb16"):
-        return image
-    deep = image.format != "uchar"
-    if image.get_typeof(PROFILE) or image.interpretation == "cmyk":
-        return to_srgb(image, 16 if deep else 8)
-    return image.colourspace("rgb16" if deep else "srgb")
-
-
-def _with_metadata(image: pyvips.Image, source: pyvips.Image) -> pyvips.Image:
-    image = image.copy(interpretation=source.interpretation, xres=source.xres, yres=source.yres)
-    for field in source.get_fields():
-        if not image.get_typeof(field):
-            image.set_type(source.get_typeof(field), field, source.get(field))
-    for outdated in ("palette", "bits-per-sample", "jpeg-thumbnail-data", "gainmap-data"):
-        image.remove(outdated)
-    image.set_type(pyvips.GValue.gint_type, "orientation", 1)  # the copied EXIF block brought the old one back
+def _fitted_to(format: Format, image: pyvips.Image, details: Details) -> pyvips.Image:
+    """Takes out, and names, what the format cannot hold."""
+    white, (x_dpi, y_dpi) = icc.white_level(image), details.dpi
+    interpretation = "srgb" if image.format == "uchar" else "rgb16"
+    image = image.copy(interpretation=interpretation, xres=x_dpi / MM_PER_INCH, yres=y_dpi / MM_PER_INCH)
+    if image.hasalpha() and not format.holds_alpha:
+        if image[3].min() < white:
+            details.dropped.append("the transparency, which became white")
+        image = image.flatten(background=white)
+    if details.bits > format.bits:
+        details.dropped.append(f"the depth of {details.bits} bits")
+    if not format.holds_iptc:
+        photoshop.drop_paths(details)
+        if details.iptc:
+            details.dropped.append("the IPTC records")
     return image
+
+
+def _refresh_metadata(format: Format, details: Details, width: int, height: int) -> None:
+    """Makes it describe the new pixels, and fit the format."""
+    details.xmp = refreshed_xmp(details, width, height)
+    details.exif = patched_exif(details.exif, width, height, details.orientation)
+    if not format.holds_dpi and details.dpi != DEFAULT_DPI and exif_dpi(details.exif) == DEFAULT_DPI:
+        details.exif = ifd.with_dpi(details.exif, details.dpi, details.dropped)
+    if len(details.exif) > format.exif_limit:
+        details.exif = ifd.shortened(details.exif, format.exif_limit, details.dropped)
 
 
 @contextmanager
 def _failing_as(problem: str) -> Iterator[None]:
+    """Pillow, pillow-heif and pyjpegxl raise built-in exceptions for a damaged file."""
     try:
         yield
-    except (pyvips.Error, OSError) as error:
+    except (pyvips.Error, OSError, ValueError, SyntaxError, EOFError, RuntimeError, IndexError, ImportError) as error:
+        if isinstance(error, InputError) or is_out_of_memory(error):
+            raise
         raise InputError(f"{problem}: {' '.join(str(getattr(error, 'detail', '') or error).split())}") from error

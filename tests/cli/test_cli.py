@@ -11,7 +11,8 @@ from support import as_pillow, psnr, read, sample
 import mct_nodes
 from mct_nodes import cli
 from mct_nodes.cli import main
-from mct_nodes.io import images
+from mct_nodes.grading.adjust import adjust_curves
+from mct_nodes.io.formats.base import MAX_MEGAPIXELS
 
 
 @pytest.fixture(autouse=True)
@@ -42,6 +43,60 @@ def test_a_folder_as_people_keep_it():
         Path("in", junk).write_text("junk")
     assert main(["retouch", "in", "-o", "out [2]"]) == 0
     assert listing("out [2]") == sorted([*names, "old.png"])
+
+
+def test_every_file_of_a_folder_is_done_or_named(capsys):
+    make("in/a.bmp", "in/b.mpo", "in/c.jfif", "in/.hidden.png", "in/.cache/d.png")
+    for name in ("raw.CR3", "layers.psd", "notes.txt", ".DS_Store", *(f"{number:02}.xmp" for number in range(12))):
+        Path("in", name).write_text("junk")
+    assert main(["dehaze", "in", "-o", "out"]) == 1 and listing("out") == ["a.png", "b.jpg", "c.jfif"]
+    said = capsys.readouterr()
+    named = ("raw.CR3 is a camera raw", "layers.psd", "notes.txt", ".hidden.png", ".cache", "09.xmp and 2 more")
+    assert all(name in said.err for name in named) and ".DS_Store" not in said.err
+    assert said.out == "3 written to out, 2 not done\n"
+
+
+def test_what_an_output_lacks_is_named_for_that_file(capsys):
+    make("in/plain.jpg", "in/motion.jpg")
+    Path("in/motion.jpg").write_bytes(Path("in/plain.jpg").read_bytes() + b"\0\0\0\x18ftypmp42")
+    assert main(["dehaze", "in", "-o", "out"]) == 0
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "motion.jpg: not kept" in line and "video" in line
+
+
+def test_a_file_that_appears_during_the_run_stays(monkeypatch, capsys):
+    def slice_curves(pixels, *rest, **options):
+        Path("out.png").write_text("another run's")
+        return pixels
+
+    make("in.png")
+    monkeypatch.setattr(cli.run, "slice_curves", slice_curves)
+    assert main(["dehaze", "in.png", "-o", "out.png"]) == 1 and "out.png appeared" in capsys.readouterr().err
+    assert Path("out.png").read_text() == "another run's" and listing() == ["in.png", "out.png"]
+
+
+def test_an_unforeseen_error_ends_only_its_own_picture(monkeypatch, capsys):
+    make("in/a.png")
+    as_pillow(torch.rand(1, 7, 7, 3)).save("in/odd.png")
+    monkeypatch.setattr(cli.run, "slice_curves", lambda pixels, *rest, **options: {96: pixels}[pixels.shape[2]])
+    assert main(["dehaze", "in", "-o", "out"]) == 1 and listing("out") == ["a.png"]
+    assert "odd.png failed with KeyError" in capsys.readouterr().err
+
+
+def test_a_terminal_shows_the_progress_of_a_folder(monkeypatch, capsys):
+    make("in/a.png", "in/b.png")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    assert main(["dehaze", "in", "-o", "out", "--device", "cpu"]) == 0 and "0/2" in capsys.readouterr().err
+
+
+def test_the_change_is_adjusted_as_in_python():
+    make("in.png")
+    assert main(["dehaze", "in.png", "-o", "out.png", "--tint", "0", "--contrast", "0.5", "--hold-white"]) == 0
+    image = read("in.png")
+    curves = adjust_curves(
+        mct_nodes.load("dehaze").predict(mct_nodes.downsample(image)), tint=0, contrast=0.5, hold_white=True
+    )
+    assert psnr(read("out.png"), mct_nodes.slice_curves(image, curves)) > 50
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="links need a privilege there")
@@ -129,7 +184,7 @@ def test_a_picture_past_the_limit_is_refused_from_its_header(capsys):
     size_at = stored.index(b"\xff\xc0") + 5
     Path("huge.jpg").write_bytes(stored[:size_at] + (20_000).to_bytes(2, "big") * 2 + stored[size_at + 4 :])
     assert main(["dehaze", "huge.jpg", "-o", "out.png"]) == 1
-    assert f"limit is {images.MAX_MEGAPIXELS} megapixels" in capsys.readouterr().err
+    assert f"limit is {MAX_MEGAPIXELS} megapixels" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -140,6 +195,9 @@ def test_a_picture_past_the_limit_is_refused_from_its_header(capsys):
         ("dehaze a.png b.png -o out.png", "need a folder"),
         ("dehaze gone.png -o out.png", "gone.png does not exist"),
         ("dehaze a.png -o out.png --strength 9", "from 0 to 2"),
+        ("dehaze a.png -o out.png --tint -1", "--tint must be from 0 to 2"),
+        ("dehaze a.png -o out.png --device cuda:99", "device cuda:99 cannot be used"),
+        ("dehaze a.png -o out.png --device graphics", "device graphics cannot be used"),
     ],
 )
 def test_a_command_that_cannot_run_says_why(capsys, command, message):

@@ -12,7 +12,8 @@ from support import as_pillow, psnr, read, sample
 import mct_nodes
 from mct_nodes import InputError
 from mct_nodes.cli import main
-from mct_nodes.io.images import PROFILE, read_photo
+from mct_nodes.io.icc import PROFILE
+from mct_nodes.io.images import read_photo
 
 ORIENTATION, ARTIST = 0x0112, 0x013B
 
