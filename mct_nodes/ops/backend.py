@@ -1,4 +1,4 @@
-"""Loads numba and Triton kernels at first use, and retires any that is missing or fails."""
+"""Loads numba and Triton kernels at first use, checks them, and retires any that is missing or wrong."""
 
 import importlib
 import logging
@@ -9,53 +9,74 @@ import torch
 from torch import Tensor
 
 from ..utils.batching import is_out_of_memory
+from ..utils.tensors import from_float, to_float
 
 log = logging.getLogger("mct")
 
-# The portable kernels multiply matrices, which torch may have been allowed to do in TF32 or bfloat16.
+Check = Callable[[ModuleType, torch.device, torch.dtype], None]
+# Just over one 8-bit level. The portable kernels also multiply matrices, which torch may be set to do in TF32.
 CHECK_TOLERANCE = 5e-3
+REMEDIES = {
+    "cpu": "The usual cause is that numba is missing, or that numpy was upgraded past the newest that numba supports. "
+    "Run `python -m pip install --upgrade numba` with this program's Python, then restart it.",
+    "cuda": "Install a C compiler and the Triton that matches torch (triton-windows on Windows), then restart.",
+}
 
 
 class FastKernel:
-    """A module with `accepts(image)` and `run(image, ..., out)` that can stand in for a portable one."""
+    """A module with `accepts(image)` and `run(image, ...)` that can stand in for a portable one.
 
-    def __init__(self, module: str, check: Callable[[ModuleType, torch.device], None] | None = None) -> None:
+    It is checked once for each device and dtype. Only failing that check retires it, and only for those two.
+    """
+
+    def __init__(self, module: str, check: Check | None = None) -> None:
         self._module = module
         self._check = check
-        self._loaded: dict[torch.device, ModuleType | None] = {}
+        self._loaded: dict[tuple[torch.device, torch.dtype], ModuleType | None] = {}
+        self._said: set[str] = set()
 
-    def retired(self, device: torch.device) -> bool:
-        return device in self._loaded and self._loaded[device] is None
+    def serves(self, image: Tensor) -> bool:
+        return self._kernel_for(image) is not None
 
     def run(self, image: Tensor, *arguments: object) -> bool:
         """False if the work is left to the portable kernel."""
+        if (kernel := self._kernel_for(image)) is None:
+            return False
         try:
-            kernel = self._load(image.device)
-            if kernel is None or not kernel.accepts(image):
-                return False
             kernel.run(image, *arguments)
-        except Exception as error:  # compilers fail in many ways, at import or at first launch
-            if is_out_of_memory(error):
-                raise
-            self._loaded[image.device] = None
-            log.warning("MCT: %s cannot run, so slower portable code stands in (%r).", self._module[1:], error)
+        except Exception as error:  # compilers fail in many ways, and compile again for each new kind of input
+            self._report(error, "failed on one input, which slower portable code takes")
             return False
         return True
 
-    def _load(self, device: torch.device) -> ModuleType | None:
-        if device not in self._loaded:
-            kernel = importlib.import_module(self._module, __package__)
-            if self._check:
-                self._check(kernel, device)
-            self._loaded[device] = kernel
-        return self._loaded[device]
+    def _kernel_for(self, image: Tensor) -> ModuleType | None:
+        key = image.device, image.dtype
+        if key not in self._loaded:
+            try:
+                kernel = importlib.import_module(self._module, __package__)
+                if kernel.accepts(image) and self._check:
+                    self._check(kernel, *key)
+                self._loaded[key] = kernel if kernel.accepts(image) else None
+            except Exception as error:
+                self._report(error, "cannot run, so slower portable code stands in", REMEDIES[image.device.type])
+                self._loaded[key] = None
+        return self._loaded[key]
+
+    def _report(self, error: Exception, outcome: str, remedy: str = "") -> None:
+        if is_out_of_memory(error):
+            raise error
+        if outcome not in self._said:
+            self._said.add(outcome)
+            log.warning("MCT: %s %s (%r). %s", self._module[1:], outcome, error, remedy)
 
 
-def check_values(*shape: int, device: torch.device) -> Tensor:
-    """Fixed random values from 0 to 1, for a kernel's check at first use."""
-    return torch.rand(shape, generator=torch.Generator().manual_seed(0), dtype=torch.float32, device="cpu").to(device)
+def check_values(*shape: int, device: torch.device, dtype: torch.dtype = torch.float32) -> Tensor:
+    """Fixed random samples for a kernel's check. Floats run a little past black and white."""
+    values = torch.rand(shape, generator=torch.Generator().manual_seed(0), dtype=torch.float32, device="cpu")
+    return from_float(values * 1.2 - 0.1 if dtype.is_floating_point else values, dtype).to(device)
 
 
 def require_same(found: Tensor, expected: Tensor) -> None:
-    if not torch.allclose(found, expected, atol=CHECK_TOLERANCE):
+    rounding = torch.finfo(found.dtype).eps if found.is_floating_point() else 0
+    if not torch.allclose(to_float(found), to_float(expected), atol=CHECK_TOLERANCE + rounding):
         raise RuntimeError("its result differs from the portable kernel's")

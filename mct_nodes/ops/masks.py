@@ -14,7 +14,7 @@ def checked_mask(mask: Tensor) -> Tensor:
     if not isinstance(mask, Tensor):
         raise InputError(f"A mask must be a torch tensor, not {type(mask).__name__}.")
     if mask.dim() == 4 and mask.numel() and 1 in (mask.shape[1], mask.shape[3]):
-        return mask[:, 0] if mask.shape[1] == 1 and mask.shape[3] != 1 else mask[..., 0]
+        return mask[:, 0] if mask.shape[1] == 1 else mask[..., 0]
     if mask.dim() not in (2, 3) or mask.numel() == 0:
         raise InputError(
             f"A mask must be [height, width] or [frames, height, width], in one channel, not {list(mask.shape)}."

@@ -19,13 +19,12 @@ pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(),
 
 
 @pytest.fixture(params=["triton", "portable"])
-def kernels(request, monkeypatch):
+def kernels(request, monkeypatch, caplog):
     for package in (resize, slicing):
         if request.param == "portable":
             monkeypatch.delitem(package.FAST_KERNELS, "cuda")
     yield
-    assert not any(kernel.retired(torch.device("cuda", 0)) for kernel in slicing.FAST_KERNELS.values())
-    assert not any(kernel.retired(torch.device("cuda", 0)) for kernel in resize.FAST_KERNELS.values())
+    assert not [record for record in caplog.get_records("call") if ".cuda" in record.message]
 
 
 @pytest.fixture

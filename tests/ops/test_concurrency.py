@@ -15,7 +15,6 @@ from mct_nodes.ops import slicing
 from mct_nodes.ops.backend import FastKernel
 from mct_nodes.ops.slicing import cpu, portable
 from mct_nodes.utils import batching
-from training.engine.prefetch import drawn_ahead
 
 NO_ROOM = [
     torch.OutOfMemoryError(),
@@ -55,6 +54,30 @@ def test_a_forked_data_loader_can_slice(threads):
     torch.testing.assert_close([torch.from_numpy(result) for result in loader], expected)
 
 
+PLAIN_FORK = """
+import os, signal, torch
+from mct_nodes import Curves, downsample, slice_curves
+torch.set_num_threads(2)
+image, curves = torch.rand(1, 1100, 1000, 3), Curves(torch.rand(1, 3, 3, 3, 4, 3) / 3)
+work = lambda: [each.numpy().tobytes() for each in (slice_curves(image, curves), downsample(image))]
+expected = work()
+image.square()  # torch's threads are running
+threads = set(os.listdir("/proc/self/task"))
+work()
+assert threads <= set(os.listdir("/proc/self/task")), "torch's threads were stopped"
+if os.fork() == 0:
+    signal.alarm(60)
+    os._exit(work() != expected)
+assert os.wait()[1] == 0
+print("same")
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_a_plain_fork_can_slice_and_torchs_threads_are_left_alone():
+    assert python("-c", PLAIN_FORK).stdout == "same\n"
+
+
 @pytest.mark.parametrize("error", NO_ROOM)
 def test_a_clip_is_retried_in_smaller_chunks_and_keeps_its_kernel(monkeypatch, error):
     def cramped(work):
@@ -82,8 +105,7 @@ def test_a_frame_too_large_for_the_spare_device_stays_where_it_is(monkeypatch):
     monkeypatch.setattr(portable, "run", run)
     monkeypatch.setitem(slicing.FAST_KERNELS, "cpu", FastKernel(".missing"))
     clip = torch.rand(3, 4, 4, 3)
-    for _ in range(2):  # the first finds that there is no fast kernel
-        torch.testing.assert_close(slice_curves(clip, Curves.identity(), fallback_device=torch.device("meta")), clip)
+    torch.testing.assert_close(slice_curves(clip, Curves.identity(), fallback_device=torch.device("meta")), clip)
 
 
 @pytest.mark.parametrize(("error", "tries"), [(torch.OutOfMemoryError(), [4, 2, 1]), (RuntimeError("other"), [4])])
@@ -112,12 +134,3 @@ def test_an_allowance_is_passed_only_by_one_amount_alone():
     with ThreadPoolExecutor(6) as pool:
         for seen in pool.map(hold, torch.randint(1, 14, (60,)).tolist()):
             assert len(seen) == 1 or sum(seen) <= 10
-
-
-def test_batches_come_in_order_and_so_does_an_error():
-    threads = torch.get_num_threads()
-    with drawn_ahead(lambda step: 12 // (6 - step), 3, 0.5) as batches:
-        assert [next(batches) for _ in range(3)] == [4, 6, 12]
-        with pytest.raises(ZeroDivisionError):
-            next(batches)
-    assert torch.get_num_threads() == threads

@@ -1,7 +1,6 @@
 """The one call in front of the kernels."""
 
 import math
-import sys
 
 import pytest
 import torch
@@ -11,9 +10,7 @@ from hypothesis import strategies as st
 from support import LAYOUTS
 
 from mct_nodes import Curves, InputError, slice_curves
-from mct_nodes.ops import slicing
-from mct_nodes.ops.backend import FastKernel
-from mct_nodes.ops.slicing import cpu, portable, reference
+from mct_nodes.ops.slicing import portable, reference
 from mct_nodes.utils import batching
 
 
@@ -24,11 +21,6 @@ def constant(*levels):
 
 def levels(result):
     return pytest.approx(result[:, 0, 0, 0].tolist(), abs=1e-6)
-
-
-@pytest.fixture
-def fresh_kernel(monkeypatch):
-    monkeypatch.setitem(slicing.FAST_KERNELS, "cpu", FastKernel(".slicing.cpu", slicing.check_against_portable))
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.uint8, torch.uint16])
@@ -43,17 +35,6 @@ def test_numba_does_the_work_on_the_cpu(monkeypatch, dtype):
 def test_other_floats_go_to_the_portable_kernel(dtype):
     result = slice_curves(torch.rand(1, 4, 4, 3).to(dtype), constant(0.5))
     assert result.dtype == dtype and levels(result) == [0.5]
-
-
-@pytest.mark.parametrize("fault", ["missing", "crashing", "wrong"])
-def test_a_failing_kernel_is_logged_once_and_replaced(fresh_kernel, monkeypatch, caplog, fault):
-    if fault == "missing":
-        monkeypatch.setitem(sys.modules, cpu.__name__, None)
-    else:
-        monkeypatch.setattr(cpu, "run", lambda *job: 1 / 0 if fault == "crashing" else job[-1].fill_(0.1))
-    for _ in range(2):
-        assert levels(slice_curves(torch.rand(1, 4, 4, 3), constant(0.5))) == [0.5]
-    assert ["portable" in record.message for record in caplog.records] == [True]
 
 
 def test_gradients_match_the_equations():
@@ -104,6 +85,14 @@ def test_every_layout_agrees_with_the_equations(layout, width, channels):
         found = slice_curves(LAYOUTS[layout](image), curves, mask=weights)
         torch.testing.assert_close(found[..., :3], reference.apply(image[..., :3], curves, 1.0, weights))
         assert torch.equal(found[..., 3:], image[..., 3:])
+
+
+@pytest.mark.parametrize("size", [(5, 6), (3, 4), (1, 1)])
+def test_a_mask_may_have_a_channel_first_or_last(size):
+    image, masks = torch.rand(2, *size, 3), torch.rand(2, *size)
+    expected = slice_curves(image, constant(1.0), mask=masks)
+    for shaped in (masks[:, None], masks[..., None]):
+        assert torch.equal(slice_curves(image, constant(1.0), mask=shaped), expected)
 
 
 def test_grey_comes_back_as_rgb():

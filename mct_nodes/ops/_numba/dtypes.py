@@ -1,7 +1,6 @@
 """Reads and writes float32, float16, uint8 and uint16 pictures from numba."""
 
 import functools
-import platform
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,8 @@ import torch
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 from torch import Tensor
@@ -18,11 +19,25 @@ from .jit import helper
 Array = NDArray[Any]
 ZERO, ONE = np.float32(0), np.float32(1)
 _FLOAT = ir.FloatType()
+_HALF_ROUND_TRIP = """
+define half @round_trip(half %x) {
+  %wide = fpext half %x to float
+  %more = fmul float %wide, 3.0
+  %less = fadd float %more, 1.0
+  %narrow = fptrunc float %less to half
+  ret half %narrow
+}"""
+_HALF_ROUTINES = ("extendhfsf2", "truncsfhf2", "gnu_h2f", "gnu_f2h")
 
 
 @functools.cache
 def _converts_halves() -> bool:
-    return platform.machine().lower() in ("arm64", "aarch64") or bool(binding.get_host_cpu_features().get("f16c"))
+    """Whether numba's target has instructions for it. If not, LLVM calls unlinked routines and crashes."""
+    triple, processor, features = cpu_target.target_context.codegen().magic_tuple()
+    machine = binding.Target.from_triple(triple).create_target_machine(cpu=processor, features=features)
+    with global_compiler_lock:
+        code = machine.emit_assembly(binding.parse_assembly(_HALF_ROUND_TRIP))
+    return not any(routine in code for routine in _HALF_ROUTINES)
 
 
 def accepts(image: Tensor) -> bool:

@@ -73,11 +73,11 @@ def nearest_multiple(length: float, multiple: int) -> int:
     return max(1, round(length / multiple)) * multiple
 
 
-def check_against_portable(kernel: ModuleType, device: torch.device) -> None:
+def check_against_portable(kernel: ModuleType, device: torch.device, dtype: torch.dtype = torch.float32) -> None:
     """Raises unless the kernel gets a small picture right on this device, in narrow windows and in wide ones."""
-    image = check_values(2, 7, 300, 3, device=device) * 1.2 - 0.1
+    image = check_values(2, 7, 300, 3, device=device, dtype=dtype)
     for columns in (131, 13):
-        found, expected = image.new_zeros(2, 2, 3, columns, 3)
+        found, expected = image.new_zeros(2, 2, 3, columns, 3, dtype=torch.float32)
         kernel.run(image, None, found, False)
         portable.run(image, None, expected, False)
         require_same(found, expected)

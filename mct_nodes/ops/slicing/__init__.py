@@ -61,7 +61,7 @@ def slice_curves(
 
     def slice_chunk(chunk: slice) -> None:
         fast = None if differentiate else FAST_KERNELS.get(image.device.type)
-        if fallback_device and fallback_device != image.device and (fast is None or fast.retired(image.device)):
+        if fallback_device and fallback_device != image.device and (fast is None or not fast.serves(image)):
             try:
                 return slice_on(fallback_device, chunk)
             except RuntimeError as error:  # a lone frame cannot be split, but it can stay where it is
@@ -113,18 +113,18 @@ def _check_finite(curves: Curves) -> None:
             raise InputError("The curves hold NaN, infinite or huge values. Make them again.")
 
 
-def check_against_portable(kernel: ModuleType, device: torch.device) -> None:
+def check_against_portable(kernel: ModuleType, device: torch.device, dtype: torch.dtype = torch.float32) -> None:
     """Raises unless the kernel gets small pictures right on this device.
 
     The CPU kernel has one loop for cells that span few pixels, and one for each channel count where they span many.
     """
-    curves = Curves(check_values(2, 3, 2, 3, 4, 3, device=device) / 2)
-    for width, channels, masked in ((7, 3, False), (CHECKED_WIDTH, 3, False), (CHECKED_WIDTH, 4, True)):
-        image = check_values(2, 5, width, channels, device=device) * 1.2 - 0.1
-        job = (image, curves, 1.5, check_values(2, 5, width, device=device)) if masked else (image, curves, 1.0, None)
+    for columns, channels, masked in ((40, 3, False), (2, 3, False), (2, 4, True)):
+        curves = Curves(check_values(2, 3, columns, 3, 4, 3, device=device) / 2)
+        image = check_values(2, 2, CHECKED_WIDTH, channels, device=device, dtype=dtype)
+        mask = check_values(2, 2, CHECKED_WIDTH, device=device) if masked else None
         found, expected = torch.zeros_like(image), torch.zeros_like(image)
-        kernel.run(*job, found)
-        portable.run(*job, expected)
+        for run, out in ((kernel.run, found), (portable.run, expected)):
+            run(image, curves, 1.5 if masked else 1.0, mask, out)
         require_same(found, expected)
 
 
