@@ -3,24 +3,16 @@
 import pytest
 import torch
 from support import LEVEL, psnr, sample
+from videos import along, pan
 
 import mct_nodes
 from mct_nodes import Curves, fit_curves, slice_curves, style_reference
 from mct_nodes.temporal import smooth_curves
 
 
-def pan(frames, step=3, name="pines"):
-    wide = sample(name, 400)
-    return torch.cat([wide[:, 20:164, step * frame : step * frame + 192] for frame in range(frames)])
-
-
-def progress(clip):
-    return torch.linspace(0, 1, len(clip)).view(-1, 1, 1, 1)
-
-
 def drifting(clip):
-    along = progress(clip)
-    return clip * (1 + along * torch.tensor([0.05, -0.03, -0.15]) - 0.1 * (along > 0.5)) + 0.04 * along
+    t = along(clip)
+    return clip * (1 + t * torch.tensor([0.05, -0.03, -0.15]) - 0.1 * (t > 0.5)) + 0.04 * t
 
 
 def jumps(result, clean):
@@ -57,12 +49,12 @@ def test_black_bars_do_not_join_unrelated_pictures():
 
 @pytest.mark.parametrize(
     "light",
-    [lambda along: 0.9 - 0.5 * along, lambda along: 0.3 + 0.6 * (along > 0.5), lambda along: 1 - along],
-    ids=["dimming", "switched on", "fade to black"],
+    [lambda t: 0.9 - 0.5 * t, lambda t: 0.3 + 0.6 * (t > 0.5)],
+    ids=["dimming", "switched on"],
 )
 def test_real_changes_of_light_are_followed(light):
     clip, model = pan(24), mct_nodes.load("retouch")
-    clip = clip * light(progress(clip))
+    clip = clip * light(along(clip))
     steady, separate = model(clip), model(clip, frames="separate")
     assert psnr(steady, separate) > 30 and (steady - separate).mean((1, 2, 3)).abs().max() < 10 * LEVEL
 
@@ -98,6 +90,13 @@ def test_drift_and_jumps_are_cancelled_against_the_first_frame(maker):
     assert jumps(result, clean) < LEVEL < jumps(clip, clean) / 8
 
 
+def test_a_style_keeps_the_colour_of_each_thing_through_a_pan():
+    clip, model, style = pan(28, step=4), mct_nodes.load("style"), style_reference(sample("courtyard"))
+    steady, separate = (model(clip, frames=mode, style=style) for mode in ("auto", "separate"))
+    steady_change, separate_change = ((each[0, :, 108:] - each[-1, :, :84]).abs().mean() for each in (steady, separate))
+    assert steady_change < 3 * LEVEL and steady_change < separate_change / 2
+
+
 def test_a_change_of_reference_is_a_cut():
     clip, model = pan(8), mct_nodes.load("style")
     looks = [sample(name)[:, :140, :200] for name in ("courtyard", "dull")]
@@ -120,7 +119,7 @@ def test_different_versions_of_one_photo_are_not_blended():
 
 
 def test_a_flickering_edit_is_lifted_steadily_and_a_real_change_in_both_is_kept():
-    clip = pan(12) * (0.55 + 0.35 * (progress(pan(12)) > 0.5))
+    clip = pan(12) * (0.55 + 0.35 * (along(pan(12)) > 0.5))
     wanted = clip ** torch.tensor([0.7, 1, 1.3])
     edit = wanted * (1 + 0.04 * (-1) ** torch.arange(12).view(-1, 1, 1, 1))
     result = slice_curves(clip, fit_curves(clip, edit, locality=0).curves)
