@@ -61,7 +61,7 @@ def test_a_recipe_trains_to_files_that_the_nodes_run(request, models, pack, monk
     monkeypatch.setattr(Optimizer, "step", checked_step)
     out = models / f"{task}-{backbone}.safetensors"
     assert quick(request.getfixturevalue(data), out, backbone, *options, task=task) == 0
-    both_ways = data == "domains" and (backbone != "lite" or "paper" in options)
+    both_ways = data == "domains" and ("paper" in options or "lite" not in (backbone, *options))
     written = list(models.glob("*.safetensors"))
     assert len(written) == 1 + both_ways and list(out.with_suffix(".run").glob("*.jpg"))
 

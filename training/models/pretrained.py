@@ -9,12 +9,10 @@ from torch import Tensor, nn
 from mct_nodes import InputError
 from mct_nodes.backbones import Backbone
 from mct_nodes.backbones.layers.mobilenet import MobileNet
-from mct_nodes.backbones.paper.vgg import IMAGENET_MEAN, IMAGENET_STD
 from mct_nodes.io.weights import shipped
 
 from ..data.dataset import Data
 
-MEAN, SPREAD = IMAGENET_MEAN, IMAGENET_STD
 BATCH_NORM_EPSILON = 1e-5
 CALIBRATION_PHOTOS, CALIBRATION_SIZE = 16, 128
 
