@@ -23,6 +23,7 @@ from .metadata.exif import FIRST_TRANSPOSED, patched_exif
 from .metadata.tags import exif_dpi
 from .metadata.xmp import refreshed_xmp
 
+MAX_DPI = 1e7  # only a damaged file claims more, and libvips takes little more
 # By the interpretations of libvips: the mode in Pillow's terms, and the number of channels before alpha.
 COLOUR_MODES = {"b-w": ("L", 1), "grey16": ("L", 1), "cmyk": ("CMYK", 4)}
 
@@ -129,6 +130,8 @@ def _as_pixels(image: pyvips.Image) -> Tensor:
 
 def _fitted_to(format: Format, image: pyvips.Image, details: Details) -> pyvips.Image:
     """Takes out, and names, what the format cannot hold."""
+    if not all(0 < dpi < MAX_DPI for dpi in details.dpi):
+        details.dpi = DEFAULT_DPI
     white, (x_dpi, y_dpi) = icc.white_level(image), details.dpi
     interpretation = "srgb" if image.format == "uchar" else "rgb16"
     image = image.copy(interpretation=interpretation, xres=x_dpi / MM_PER_INCH, yres=y_dpi / MM_PER_INCH)

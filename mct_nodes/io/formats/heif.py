@@ -29,6 +29,8 @@ from .boxes import top_level_boxes
 AVIF_QUALITY, HEIC_QUALITY, HEIC_LOSSLESS = 90, 75, -1
 X265_PRESET = "ultrafast"  # a third of the time of "veryfast", for 0.6 dB
 IDENTITY_MATRIX = 0  # samples stored as RGB, which is how lossless files are made
+UNSPECIFIED = 2  # as a code point, so that it cannot contradict the ICC profile
+HEVC_MAX_PIXELS, HEVC_TILE = 35_651_584, 1024  # the limit of the highest level; larger pictures become a grid
 IPTC_ITEM = "iptc"
 
 
@@ -115,6 +117,8 @@ def encode_heic(image: pyvips.Image, details: Details) -> bytes:
         bit_depth=12 if _depth(image, details) == 12 else 16,
         enc_params={"preset": X265_PRESET},
         **(lossless if details.lossless else {"quality": HEIC_QUALITY}),
+        **({"color_primaries": UNSPECIFIED, "transfer_characteristics": UNSPECIFIED} if details.profile else {}),
+        tile_size=HEVC_TILE if image.width * image.height > HEVC_MAX_PIXELS else 0,
         **{name: data for name, data in blobs.items() if data},
     )
     return encoded.getvalue()
