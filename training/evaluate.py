@@ -13,7 +13,8 @@ from tqdm import tqdm
 
 from mct_nodes import InputError, load, style_reference
 from mct_nodes.backbones import PaperBackbone
-from mct_nodes.io.images import read_photo, save_options
+from mct_nodes.io.formats import format_for
+from mct_nodes.io.images import read_photo
 from mct_nodes.model import Model
 from mct_nodes.ops.resize import resize
 from mct_nodes.style import Style
@@ -59,7 +60,7 @@ def _run(arguments: argparse.Namespace) -> int:
     if arguments.reference and not model.takes_style:
         raise InputError(f"{model.name} takes no --reference.")
     path = arguments.sheet or _free_name(f"{model.name}-on-{arguments.data.resolve().name}")
-    save_options(path)
+    format_for(path)
     sheet = Sheet()
     layout = find_examples(arguments.data, test=True, backwards=model.description.get("task") in BACKWARDS)
     for problem in layout.problems:
