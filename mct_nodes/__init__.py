@@ -12,6 +12,8 @@ from .io.curves import load_curves, save_curves
 from .model import Model, load
 from .ops.resize import downsample
 from .style import style_reference
+from .temporal import fix_clip_drift
+from .video import fix_video_drift, grade_video, join_videos, slice_video
 
 __all__ = [
     "Curves",
@@ -21,11 +23,16 @@ __all__ = [
     "downsample",
     "fit_curves",
     "fit_lut",
+    "fix_clip_drift",
+    "fix_video_drift",
     "global_look",
+    "grade_video",
+    "join_videos",
     "load",
     "load_curves",
     "save_curves",
     "slice_curves",
+    "slice_video",
     "style_reference",
     "write_cube",
 ]

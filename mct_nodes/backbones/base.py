@@ -22,6 +22,7 @@ class TrainingSpec:
     scheme: str = "cyclegan"  # the row of training.recipes.SCHEMES for style, or for two sets under the paper's recipe
     precisions: tuple[str, ...] = ("float32",)  # which of float32, bfloat16 and float16 it can train in
     settings: dict[str, Any] = field(default_factory=dict)  # for new networks; __init__'s defaults suit old files
+    upgrades_start: bool = False  # whether a --start-from model gets those settings too
     base_size: int = 256  # the default for --size with --form base
     loss_side: int = 0  # the fewest pixels a side that lite's recipe may take its loss on; a fine grid needs more
     # For pairs under the paper's recipe:

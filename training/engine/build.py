@@ -32,6 +32,8 @@ def starting_network(arguments: Namespace, resumed: dict[str, Any] | None, backw
     settings = dict(start.settings if start else kind.training_spec.settings)
     if "free_waves" in accepted and not settings.get("free_waves"):
         settings["free_waves"] = TASKS[arguments.task].free_waves
+    if start and kind.training_spec.upgrades_start:
+        settings |= kind.training_spec.settings
     if resumed:  # the release that began the run may have had other defaults
         settings = {name: value for name, value in settings.items() if name in OPTIONS}
         settings |= {name: value for name, value in resumed.items() if name in accepted and name not in OPTIONS}
@@ -81,7 +83,7 @@ def _start_model(arguments: Namespace, kind: type[Backbone], backwards: bool) ->
 
 
 def _zero_padded(tensor: Tensor, like: Tensor) -> Tensor:
-    """A head that gains free waves gains outputs at its end, which start at no change."""
+    """A head with a new setting gains outputs at its end, which start at no change."""
     return tensor if tensor.shape == like.shape else torch.cat([tensor, torch.zeros_like(like[len(tensor) :])])
 
 

@@ -1,16 +1,12 @@
 """Losses that several schemes share, on pictures [pictures, height, width, 3]."""
 
-import torch
 from torch import Tensor
 
 from mct_nodes import Curves
-from mct_nodes.backbones.layers.mobilenet import MobileNet
-from mct_nodes.utils.tensors import channels_first
 
 BLACK, WHITE = 0.004, 0.996  # within one 8-bit level
 COARSE_GRID_STEPS = 32  # on a finer grid, differences between cells are scaled up to this one's
 SMOOTH_STEP, SMOOTH_BEND = 0.015, 0.025  # steps between pixels at which a smooth area's weight has fallen to 1 / e
-GRAM_LAYERS = (1, 3, 7)
 
 
 def clipped_residual(result: Tensor, target: Tensor) -> Tensor:
@@ -49,19 +45,3 @@ def roughness(curves: Curves, bend_penalty: float, patch_penalty: float) -> Tens
     bends = greys.diff(n=2).abs().mean()
     patches = greys.diff(dim=1).abs().mean() + greys.diff(dim=2).abs().mean()
     return bend_penalty * bends + patch_penalty * patches * max(1, (greys.shape[1] - 1) / COARSE_GRID_STEPS)
-
-
-def grams(encoder: MobileNet, pictures: Tensor) -> list[Tensor]:
-    """Each picture's Gram matrices in the encoder's first layers, flattened."""
-    features, found = channels_first((pictures - 0.45) / 0.225), []
-    for index, layer in enumerate(list(encoder.early)[: max(GRAM_LAYERS) + 1]):
-        features = layer(features)
-        if index in GRAM_LAYERS:
-            found.append((features.flatten(2) @ features.flatten(2).mT).flatten(1))
-    return found
-
-
-def gram_gap(ours: list[Tensor], theirs: list[Tensor]) -> Tensor:
-    """How far they lie apart, against the size of theirs."""
-    gaps = [(own - other).norm(dim=1) / other.norm(dim=1) for own, other in zip(ours, theirs, strict=True)]
-    return torch.stack(gaps).mean(0)
