@@ -18,7 +18,7 @@ TINT_RIDGE, SATURATION_RIDGE = 2e-3, 2e-4
 MAX_SATURATION, MAX_CHROMA_GAIN = 1.15, 2.5
 FLARE = 0.05  # added to both sides of a ratio of lumas, which keeps it finite at black
 LUMA_TOLERANCE, CHROMA_TOLERANCE = 0.04, 0.03  # how far a result may lie from the model's
-SHADOW = 0.3  # the luma below which the chroma's tolerance shrinks, as chroma itself does
+SHADOW = 0.3  # the luma below which the tolerances shrink in proportion
 SUPPORT_SIDE = 9
 LEAST_SHARE = 0.002  # of the samples; a lattice point with this many is half supported
 
@@ -75,11 +75,10 @@ def hue_preserving(colours: Tensor, results: Tensor, queries: Tensor) -> Tensor:
 
 def bounded(results: Tensor, centres: Tensor) -> Tensor:
     """The nearest colours that are within the tolerances of `centres`. Overshoot past black or white is kept."""
-    offset = to_ycc(results.clamp(0, 1) - centres)
-    brightness, chroma = offset[:, :1], offset[:, 1:]
-    radius = CHROMA_TOLERANCE * ((luma(centres) + FLARE) / (SHADOW + FLARE)).clamp(max=1)
-    too_colourful = chroma * (1 - radius / chroma.norm(dim=1, keepdim=True).maximum(radius))
-    excess = torch.cat([F.softshrink(brightness, LUMA_TOLERANCE), too_colourful], 1)
+    scale = ((luma(centres) + FLARE) / (SHADOW + FLARE)).clamp(max=1)
+    brightness, chroma = (to_ycc(results.clamp(0, 1) - centres) / scale).split([1, 2], 1)
+    too_colourful = chroma * (1 - CHROMA_TOLERANCE / chroma.norm(dim=1, keepdim=True).clamp(min=CHROMA_TOLERANCE))
+    excess = torch.cat([F.softshrink(brightness, LUMA_TOLERANCE), too_colourful], 1) * scale
     return torch.where(excess.any(1, keepdim=True), results.clamp(0, 1) - to_rgb(excess), results)
 
 

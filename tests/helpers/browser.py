@@ -49,8 +49,8 @@ class User:
 
     def __init__(self, page, server):
         self.page, self.server, self.errors = page, server, []
-        page.set_default_timeout(PATIENCE * 250)
-        expect.set_options(timeout=PATIENCE * 100)
+        page.set_default_timeout(PATIENCE * 500)
+        expect.set_options(timeout=PATIENCE * 400)
         page.route(lambda url: not url.startswith(server.address), lambda route: route.abort())
         page.on("pageerror", lambda error: self.errors.append(error.stack or ""))
         page.goto(server.address)

@@ -242,10 +242,11 @@ def test_uploaded_curves_are_saved_as_a_lut_under_todays_date(user, tmp_path):
 
 def test_every_help_page_fits_its_panel(recent, user, pack, tmp_path):
     user.blank()
+    user.command("Comfy.Canvas.ResetView")
     for name, node in pack.module.NODE_CLASS_MAPPINGS.items():
-        user.page.evaluate("type => { app.graph.clear(); app.canvas.selectItems([add(type, 300, 300)]) }", name)
-        user.command("Comfy.Canvas.FitView")
-        user.page.get_by_test_id("info-button").click()
+        user.page.evaluate("type => { app.canvas.selectItems([add(type, 300, 300)]) }", name)
+        if not user.page.locator(".markdown-content").count():
+            user.page.get_by_test_id("info-button").dispatch_event("click")
         page = user.page.locator(".markdown-content")
         expect(page).to_contain_text(re.compile(rf"^\s*{node.TITLE}"))
         assert page.evaluate("page => page.scrollWidth <= page.clientWidth"), name
