@@ -15,28 +15,32 @@ from ..errors import InputError
 from ..io.images import count_pixels, read_photo, write_photo
 from ..utils.batching import is_out_of_memory
 from ..utils.threads import use_threads
+from . import modes, video
 from .budget import WeightedSemaphore
-from .modes import curve_maker, guides
 from .options import check_options, parser
-from .plan import Job, describe_skipped, make_plan
+from .plan import Job, VideoRules, describe_skipped, make_plan
 from .run import Run
 
 PIXELS_AT_ONCE = 100_000_000  # unless one picture has more
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """0 if every picture was done, 1 if some were not, 2 if the command cannot run at all."""
+    """0 if every input was done, 1 if some were not, 2 if the command cannot run at all."""
     arguments = parser().parse_intermixed_args(argv)
     # Pillow's warnings about damaged EXIF do not name the file. Ours do.
     warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")
     try:
         check_options(arguments)
+        mode = video if arguments.model in video.MODES else modes
         with _within_memory("A file that the options name"):
-            run = Run(arguments, curve_maker(arguments, _report), _report)
-        plan = make_plan(arguments.inputs, arguments.output, arguments.overwrite, guides(arguments))
+            run = Run(arguments, mode.curve_maker(arguments, _report), _report)
+        videos = VideoRules(video.SUFFIXES, video.WRITABLE_SUFFIXES, preferred=mode is video)
+        protected = modes.guides(arguments) + video.guides(arguments)
+        plan = make_plan(arguments.inputs, arguments.output, arguments.overwrite, protected, videos)
         for line in describe_skipped(plan.skipped) + plan.problems:
             _report(line)
-        done = _grade_photos(run, plan.jobs)
+        done = _grade_photos(run, [job for job in plan.jobs if not videos.cover(job.source)])
+        done += sum(_succeeds(partial(video.grade_clip, run), job) for job in plan.jobs if videos.cover(job.source))
     except (InputError, OSError) as error:
         _report(str(error))
         return 2

@@ -27,8 +27,6 @@ MAX_DPI = 1e7  # only a damaged file claims more, and libvips takes little more
 # By the interpretations of libvips: the mode in Pillow's terms, and the number of channels before alpha.
 COLOUR_MODES = {"b-w": ("L", 1), "grey16": ("L", 1), "cmyk": ("CMYK", 4)}
 
-save_options = format_for  # until training.evaluate has moved
-
 
 @dataclass(frozen=True)
 class Photo:

@@ -47,11 +47,26 @@ def test_a_folder_as_people_keep_it():
 
 def test_every_file_of_a_folder_is_done_or_named(capsys):
     make("in/a.bmp", "in/b.mpo", "in/c.jfif", "in/.hidden.png", "in/.cache/d.png")
-    for name in ("raw.CR3", "layers.psd", "notes.txt", ".DS_Store", *(f"{number:02}.xmp" for number in range(12))):
+    for name in (
+        "raw.CR3",
+        "layers.psd",
+        "notes.txt",
+        "live.MOV",
+        ".DS_Store",
+        *(f"{number:02}.xmp" for number in range(12)),
+    ):
         Path("in", name).write_text("junk")
     assert main(["dehaze", "in", "-o", "out"]) == 1 and listing("out") == ["a.png", "b.jpg", "c.jfif"]
     said = capsys.readouterr()
-    named = ("raw.CR3 is a camera raw", "layers.psd", "notes.txt", ".hidden.png", ".cache", "09.xmp and 2 more")
+    named = (
+        "raw.CR3 is a camera raw",
+        "layers.psd",
+        "notes.txt",
+        "live.MOV",
+        ".hidden.png",
+        ".cache",
+        "09.xmp and 2 more",
+    )
     assert all(name in said.err for name in named) and ".DS_Store" not in said.err
     assert said.out == "3 written to out, 2 not done\n"
 
@@ -252,6 +267,8 @@ def test_a_reference_or_target_is_never_replaced(command, capsys):
         (["style", "--reference", "in.png", "--locality", "0"], "takes no --locality"),
         (["style", "--reference", "in.png", "--invert-mask"], "needs a --mask"),
         (["dehaze", "--reference", "in.png"], "takes no --reference"),
+        (["fix-clip", "--reference", "in.png"], "takes no --reference"),
+        (["fix-clip", "--hold-black"], "takes no --hold-black"),
         (["fit"], "needs --target"),
         (["fit", "--target", "in.png", "--locality", "3"], "from 0 to 1"),
         (["fit", "--target", "in.png", "--mask", "black.png"], "black.png selects nothing"),
