@@ -65,7 +65,11 @@ def video(seconds: float = 60, size: tuple[int, int] = SIZES["1080p"], only: Seq
         _write_pan(warm_up, 4, (64, 64))
 
         def command(model: str) -> Callable[[Path], object]:
-            return lambda path: cli.main([model, str(path), "-o", str(out), "--overwrite"])
+            def run(path: Path) -> None:
+                if cli.main([model, str(path), "-o", str(out), "--overwrite"]):
+                    raise RuntimeError(f"mct {model} failed.")
+
+            return run
 
         def node(name: str, *inputs: object, **more: object) -> Callable[[Path], object]:
             def run(path: Path) -> None:
@@ -81,7 +85,7 @@ def video(seconds: float = 60, size: tuple[int, int] = SIZES["1080p"], only: Seq
             "Fix Video Drift": node("MCTFixVideoDrift"),
             "Grade Video, retouch": node("MCTGradeVideo", "retouch-lite.safetensors"),
             "Grade Video, style": node(
-                "MCTGradeVideo", "style-lite.safetensors", style=mct_nodes.style_reference(look)
+                "MCTGradeVideo", "style-lite.safetensors", style=nodes.MCTStyleReference(look)[0]
             ),
         }
         first = None
