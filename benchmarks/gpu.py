@@ -15,7 +15,7 @@ import mct_nodes
 from mct_nodes import downsample, slice_curves
 from mct_nodes.ops.resize import portable as portable_resize
 from mct_nodes.ops.slicing import portable as portable_slice
-from mct_nodes.utils.tensors import allocate
+from mct_nodes.utils.memory import allocate
 from mct_nodes.utils.threads import use_threads
 
 from . import peers

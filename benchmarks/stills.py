@@ -13,7 +13,8 @@ from mct_nodes import Curves, downsample, slice_curves
 from mct_nodes.io.weights import shipped
 from mct_nodes.ops.resize import resize
 from mct_nodes.ops.slicing import portable
-from mct_nodes.utils.tensors import allocate, from_float
+from mct_nodes.utils.memory import allocate
+from mct_nodes.utils.tensors import from_float
 
 from . import peers
 from .measuring import Work, grid, header, row, side_by_side

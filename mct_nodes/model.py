@@ -124,7 +124,7 @@ class Model:
             return curves.to(image.device)
 
         chunks = in_chunks(predict_chunk, len(image), height * width * self.network.values_per_pixel, progress)
-        curves = Curves.join(chunks) if len(chunks) > 1 else chunks[0]
+        curves = Curves.join(chunks) if len(chunks) > 1 else replace(chunks[0], knots=chunks[0].knots.contiguous())
         if not smooth:
             return curves
         references = [] if style is None else [reference.pictures for reference in style.references]

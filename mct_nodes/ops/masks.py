@@ -5,7 +5,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..errors import InputError
-from ..utils.tensors import allocate, clamp01, to_float
+from ..utils.memory import allocate
+from ..utils.tensors import clamp01, to_float
 from .resize import resize
 
 

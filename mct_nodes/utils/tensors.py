@@ -1,17 +1,15 @@
 """Pictures as ComfyUI lays them out."""
 
 import functools
-import math
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from ..errors import InputError
+from .memory import allocate as allocate
 
 CPU = torch.device("cpu")
-CACHE_LINE = 64
 TINY = 1e-20  # a floor under sums of weights
 INTEGER_WHITE = {torch.uint8: 255, torch.uint16: 65535}
 
@@ -72,16 +70,6 @@ def clamp01(values: Tensor) -> Tensor:
 
 def linear_step(values: Tensor, zero: float, one: float) -> Tensor:
     return (values - zero).mul_(1 / (one - zero)).clamp_(0, 1)
-
-
-def allocate(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
-    if device != CPU:
-        return torch.empty(shape, dtype=dtype, device=device)
-    # numpy asks for huge pages. With torch's allocator, page faults take longer than a whole 4K slice.
-    size = math.prod(shape) * dtype.itemsize
-    memory = np.empty(size + CACHE_LINE, np.uint8)
-    start = -memory.ctypes.data % CACHE_LINE
-    return torch.from_numpy(memory[start : start + size]).view(dtype).view(shape)
 
 
 def device_constant(values: tuple[Any, ...], like: Tensor, dtype: torch.dtype | None = None) -> Tensor:

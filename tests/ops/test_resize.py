@@ -76,6 +76,15 @@ def test_only_visible_pixels_are_averaged(kernel, weighted):
     torch.testing.assert_close(out[0, 0], torch.tensor([[0.2 if weighted else 0.4] * 3 + [0.4], [0] * 4]))
 
 
+@given(size=st.tuples(sides, sides), small=st.tuples(st.integers(1, 40), st.integers(1, 40)), hidden=st.floats(0, 1))
+def test_kernels_agree_on_what_is_visible(size, small, hidden):
+    image, (found, expected) = torch.rand(2, *size, 4), torch.empty(2, 2, *small, 4)
+    image[..., 3] *= image[..., 3] > hidden
+    cpu.run(image, None, found, True)
+    portable.run(image, None, expected, True)
+    torch.testing.assert_close(found, expected, atol=2e-5, rtol=0)
+
+
 def test_numba_does_the_work_on_the_cpu(monkeypatch):
     downsample(torch.ones(1, 4, 4, 3))  # its check at first use needs the portable kernel
     monkeypatch.delattr(portable, "run")

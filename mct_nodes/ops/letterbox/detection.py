@@ -53,7 +53,8 @@ def visible_rgb(samples: Array) -> Array:
 
 def deviation(colours: Array, bar: Array) -> Array:
     """The absolute differences, weighted as in luma, since compression bleeds colour across an edge."""
-    weighted: Array = np.abs(colours - bar) @ np.array(LUMA, np.float32)
+    row = np.ascontiguousarray(np.broadcast_to(bar, (*bar.shape[:-2], *colours.shape[-2:])))  # for long inner loops
+    weighted: Array = np.abs(colours - row) @ np.array(LUMA, np.float32)
     return weighted
 
 
@@ -64,8 +65,8 @@ def corners_match(corners: Array) -> NDArray[np.bool_]:
 
 
 def examine(frame: Array) -> Evidence:
-    """For [height, width, channels], at about 256 px."""
-    colours = visible_rgb(frame)
+    """For [height, width, channels] as `downsample` gives it, at about 256 px."""
+    colours = frame[..., :3]
     bar = np.median(colours[[0, 0, -1, -1], [0, -1, 0, -1]], 0)
     away = deviation(colours, bar)
     neutral = np.ptp(bar) <= MAX_CHROMA

@@ -8,8 +8,9 @@ from torch import Tensor
 
 from ...errors import InputError
 from ...utils.batching import Progress, in_chunks
+from ...utils.memory import allocate
 from ...utils.precision import full_precision
-from ...utils.tensors import allocate, checked_image, lies_by_columns
+from ...utils.tensors import checked_image, lies_by_columns
 from ..backend import FastKernel, check_values, require_same
 from . import portable
 

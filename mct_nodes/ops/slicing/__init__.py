@@ -13,8 +13,9 @@ from torch import Tensor
 from ...curves import Curves
 from ...errors import InputError
 from ...utils.batching import Progress, frame_count, in_chunks, is_out_of_memory, items
+from ...utils.memory import allocate
 from ...utils.precision import full_precision
-from ...utils.tensors import allocate, checked_image, lies_by_columns
+from ...utils.tensors import checked_image, lies_by_columns
 from ..backend import FastKernel, check_values, require_same
 from ..letterbox.restoring import restore_bars
 from ..masks import checked_mask, fitted_mask

@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 from ...curves import Curves
-from ...utils.tensors import CPU, allocate
+from ...utils.memory import allocate
+from ...utils.tensors import CPU
 from .._numba.dtypes import ZERO, Array, accepts, as_array, clamp, clamp01, decode, encode, weigh
 from .._numba.jit import helper, kernel
 from .._numba.lookup import (
@@ -188,6 +189,7 @@ def _replace(samples: Array, graded: Array, out: Array) -> None:
 def _keep_alpha_and_hidden(samples: Array, out: Array) -> None:
     for x in range(len(samples) // 4):
         visible = decode(samples[4 * x + 3]) > ZERO
-        for i in range(4 * x, 4 * x + 3):
-            out[i] = out[i] if visible else samples[i]
+        for channel in range(3):
+            graded, original = out[4 * x + channel], samples[4 * x + channel]
+            out[4 * x + channel] = graded if visible else original
         out[4 * x + 3] = samples[4 * x + 3]
