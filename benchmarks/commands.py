@@ -22,6 +22,7 @@ from .subjects import MEGAPIXEL, ROOT, SIZES, edited, photo, save
 
 FOLDER_PHOTOS = 200
 OPTIONS = {".jpg": jpeg.OPTIONS, ".png": png.OPTIONS}
+SUFFIXES = (".jpg", ".png", ".tif", ".webp", ".heic")
 SCENES = ("hazy", "pines", "dull", "portrait")
 
 
@@ -47,6 +48,19 @@ def _works(folder: Path, size: tuple[int, int]) -> dict[str, Work]:
         "`mct fit`": partial(_run, out, "fit", source, "--target", edit),
         "`mct` with saved curves": partial(_run, out, curves, source),
     }
+
+
+def formats() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        columns = {}
+        for name in ("512 px", "4K"):
+            image = photo(*SIZES[name])
+            sources = {suffix[1:].upper(): save(Path(scratch, "in" + suffix), image) for suffix in SUFFIXES}
+            works: dict[str, Work] = {
+                label: partial(_run, source.with_stem("out"), "dehaze", source) for label, source in sources.items()
+            }
+            columns[name] = side_by_side(works)
+    grid("`mct dehaze`, from and to one format, ms", columns)
 
 
 def folders() -> None:
