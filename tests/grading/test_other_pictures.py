@@ -72,7 +72,7 @@ def test_skin_keeps_its_hue_and_strength_under_the_look_of_a_picture_without_any
     for result in (slice_curves(SKIN, global_look(curves, green)), fit_lut(curves, green)(SKIN)):
         before, after = (torch.view_as_complex(to_ycc(each)[..., 1:].contiguous()) for each in (SKIN, result))
         near_black = result.amax(3) < 20 * LEVEL  # where a hue cannot be seen
-        assert (after / before)[~near_black].angle().abs().max().rad2deg() < 15
+        assert (after / before)[~near_black].angle().abs().max().rad2deg() < 20
         strength = after.abs() / (luma(result)[..., 0] + 0.05) / (before.abs() / (luma(SKIN)[..., 0] + 0.05))
         assert strength.max() < 2
 

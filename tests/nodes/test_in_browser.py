@@ -7,7 +7,6 @@ import datetime
 import importlib
 import json
 import os
-import re
 import shutil
 
 import pytest
@@ -240,16 +239,14 @@ def test_uploaded_curves_are_saved_as_a_lut_under_todays_date(user, tmp_path):
     user.notice("levels of 255")
 
 
-def test_every_help_page_fits_its_panel(recent, user, pack, tmp_path):
-    user.blank()
+@pytest.mark.parametrize("path", sorted((ROOT / "web" / "docs").glob("*.md")), ids=lambda path: path.stem)
+def test_a_help_page_fits_its_panel(recent, user, path, tmp_path):
     user.command("Comfy.Canvas.ResetView")
-    for name, node in pack.module.NODE_CLASS_MAPPINGS.items():
-        user.page.evaluate("type => { app.canvas.selectItems([add(type, 300, 300)]) }", name)
-        if not user.page.locator(".markdown-content").count():
-            user.page.get_by_test_id("info-button").dispatch_event("click")
-        page = user.page.locator(".markdown-content")
-        expect(page).to_contain_text(re.compile(rf"^\s*{node.TITLE}"))
-        assert page.evaluate("page => page.scrollWidth <= page.clientWidth"), name
-        for part, start in enumerate(range(0, page.evaluate("page => page.scrollHeight"), 600)):
-            page.evaluate("(page, top) => page.closest('[class*=overflow-y-auto]').scrollTo(0, top)", start)
-            user.page.screenshot(path=tmp_path / f"{name} {part}.png")
+    user.page.evaluate("type => { app.canvas.selectItems([add(type, 300, 300)]) }", path.stem)
+    user.page.get_by_test_id("info-button").dispatch_event("click")
+    page = user.page.locator(".markdown-content")
+    expect(page.locator("h1")).to_have_text(path.read_text(encoding="utf-8").splitlines()[0].removeprefix("# "))
+    assert page.evaluate("page => page.scrollWidth <= page.clientWidth")
+    for part, start in enumerate(range(0, page.evaluate("page => page.scrollHeight") - 100, 650)):
+        page.evaluate("(page, top) => page.closest('[class*=overflow-y-auto]').scrollTo(0, top)", start)
+        user.page.screenshot(path=tmp_path / f"{path.stem} {part}.png")
