@@ -54,7 +54,7 @@ def synthesise(photos: Tensor, rng: RandomParams) -> tuple[Tensor, Tensor]:
     ):
         stops = torch.where(kind < share, rng.uniform(*errors), stops)
     source = exposed_by(target, stops, rng)
-    return source, without_lost_colour(source, target)
+    return source, _without_lost_colour(source, target)
 
 
 def exposed_by(photos: Tensor, stops: Tensor, rng: RandomParams) -> Tensor:
@@ -71,7 +71,7 @@ def exposed_by(photos: Tensor, stops: Tensor, rng: RandomParams) -> Tensor:
     return (exposed + (rng.normal(RANGES.black_error, 3) + rng.uniform(-0.004, 0.012)) * depth).clamp(0, 1)
 
 
-def without_lost_colour(source: Tensor, target: Tensor) -> Tensor:
+def _without_lost_colour(source: Tensor, target: Tensor) -> Tensor:
     """The target, but pale and neutral where the source is burnt out. A guess at the colour there would be a tint."""
     burnt = linear_step(source.amin(1, keepdim=True), 0.92, 0.99)
     return torch.lerp(target, luma(target).clamp(min=RANGES.clipped_level), burnt)

@@ -20,18 +20,21 @@ class Ranges:
     dark: float = 0.22
     veiled: float = 0.1
     cast: float = 0.12
-    burnt: float = 0.05
     backlit: float = 0.1  # besides any other flaw
+    # Shares of the finished pictures, which stay unchanged.
+    printed: float = 0.2
+    cinematic: float = 0.12
+    coloured_subject: float = 0.04
 
-    dark_stops: Range = (-7.0, -2.2)
-    burnt_stops: Range = (2.0, 3.2)
+    cinematic_peak: Range = (0.55, 0.9)
+    dark_stops: Range = (-7.0, -2.8)
     veil: Range = (0.1, 0.3)
     veiled_contrast: Range = (0.45, 0.85)
     cast_strength: Range = (0.1, 0.24)  # the log gain of red; blue moves the other way
     raw_flattening: Range = (0.02, 0.07)  # the amplitude of an inverse S-curve
     raw_saturation: Range = (0.68, 0.95)
-    raw_black: Range = (0.04, 0.17)
-    raw_log_gain: Range = (-0.5, -0.15)
+    raw_black: Range = (0.05, 0.19)
+    raw_log_gain: Range = (-0.48, -0.08)
 
     middle: float = 0.45  # the mean brightness of a well-exposed photo
     pull: float = 0.45  # how far a dim target is moved towards that
@@ -61,13 +64,11 @@ def synthesise(photos: Tensor, rng: RandomParams) -> tuple[Tensor, Tensor]:
         (RANGES.dark, exposure.exposed_by(scene, rng.uniform(*RANGES.dark_stops), rng)),
         (RANGES.veiled, scene * rng.uniform(*RANGES.veiled_contrast) + rng.uniform(*RANGES.veil) * (1 - 0.3 * scene)),
         (RANGES.cast, _tinted(scene, rng)),
-        (RANGES.burnt, exposure.exposed_by(target, rng.uniform(*RANGES.burnt_stops), rng)),
     ):
         source = torch.where((kind >= below) & (kind < below + share), flawed.clamp(0, 1), source)
         below += share
     glints = _glints(target, rng)
-    source, target = (side + (1 - side) * glints for side in (source, target))
-    return source, exposure.without_lost_colour(source, target)
+    return source + (1 - source) * glints, target + (1 - target) * glints
 
 
 def undeveloped(photos: Tensor, rng: RandomParams) -> Tensor:
@@ -119,8 +120,16 @@ def _backlit(photos: Tensor, rng: RandomParams) -> Tensor:
 
 
 def _finished(photos: Tensor, rng: RandomParams) -> Tensor:
-    photos = rng.for_some(0.25, photos, _printed)
-    return artwork.finished(rng.for_some(0.04, photos, artwork.coloured_subject), rng)
+    photos = rng.for_some(RANGES.cinematic, rng.for_some(RANGES.printed, photos, _printed), _cinematic)
+    return artwork.finished(rng.for_some(RANGES.coloured_subject, photos, artwork.coloured_subject), rng)
+
+
+def _cinematic(photos: Tensor, rng: RandomParams) -> Tensor:
+    """A dim film grade: true blacks, no whites, and cool shadows under warm highlights."""
+    dim = brighten(with_true_black(photos, level=0.02, most=0.15), rng.uniform(0.3, 0.8))
+    split_tone = rng.colour(1, 0, -0.8) * (luma(dim) - 0.25) * rng.uniform(0, 0.5) + rng.normal(0.04, 3)
+    peak = quantile(dim.amax(1, keepdim=True), 0.995).clamp(min=0.4)
+    return (dim * split_tone.exp() / peak * rng.uniform(*RANGES.cinematic_peak)).clamp(0, 1)
 
 
 def _printed(photos: Tensor, rng: RandomParams) -> Tensor:
@@ -136,5 +145,5 @@ TASK = TaskConfig(
     bend_penalty=0.02,
     patch_penalty=0.12,
     softness=0.005,
-    unchanged=Unchanged(0.5, artwork.sampling_weight, _finished, loss_weight=1.5),
+    unchanged=Unchanged(0.42, artwork.sampling_weight, _finished, loss_weight=1.3),
 )
