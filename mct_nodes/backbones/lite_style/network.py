@@ -42,7 +42,9 @@ class LiteStyle(StyleBackbone):
     """
 
     training_spec = TrainingSpec(
-        scheme="lite_style", settings={"grey_chroma": GREY_CHROMA, "flat_std": FLAT_STD, "level_gates": True}
+        scheme="lite_style",
+        settings={"grey_chroma": GREY_CHROMA, "flat_std": FLAT_STD, "level_gates": True},
+        upgrades_start=True,
     )
     capturable = True
     side_multiple = 16
