@@ -194,7 +194,9 @@ def test_a_workflow_with_an_absent_model_says_where_to_put_it(user):
 def test_a_block_shows_the_notices_of_its_nodes(recent, user, tmp_path):
     add_block(user, "Dehaze")
     user.upload_all([sample("hazy")], tmp_path / "opaque")
-    user.page.evaluate("find('LoadImage').connect(1, app.graph.nodes[0], 1) && set(app.graph.nodes[0], 'strength', 0.7)")
+    user.page.evaluate(
+        "find('LoadImage').connect(1, app.graph.nodes[0], 1) && set(app.graph.nodes[0], 'strength', 0.7)"
+    )
     user.run()
     user.notice("The mask is empty")
     user.screenshot(tmp_path / "notice.png")

@@ -1,12 +1,15 @@
 """The nodes in a real ComfyUI, through its HTTP API."""
 
 import json
+import os
 import shutil
+import subprocess
 import urllib.error
 
 import pytest
 import torch
 from PIL import Image
+from server import comfy_python
 from support import ROOT, SAMPLES, TASKS, psnr, read
 
 import mct_nodes
@@ -116,3 +119,28 @@ def test_a_saved_small_copy_gets_a_notice_even_from_the_cache(comfy):
     assert comfy.run_with(chain)[1].keys() == {"save"}
     _, outputs = comfy.run_with({**chain, "also": ("SaveImage", {"images": ["inner", 0], "filename_prefix": "small"})})
     assert "small and squashed" in outputs["inner"]["warnings"][0] and "slice" not in outputs
+
+
+ON_A_CARD = """
+import sys, torch
+from comfy.cli_args import args
+args.cpu, args.base_directory = True, sys.argv[1]
+from comfy import model_management
+import folder_paths
+sys.path.append(sys.argv[2])
+from mct_nodes.host import host
+model_management.get_torch_device = lambda: torch.device("meta")
+for free in (200e6, 8e9):
+    loaded = []
+    model_management.get_free_memory = lambda device: free
+    model_management.load_models_gpu = lambda models, **_: loaded.extend(models)
+    host.model("dehaze-lite.safetensors")
+    print(len(loaded))
+"""
+
+
+def test_a_full_card_is_not_asked_for_room(comfy):
+    """The card is a stand-in. Asking for room is what makes ComfyUI unload a sampler's weights."""
+    command = [comfy_python(), "-c", ON_A_CARD, comfy.base, ROOT]
+    done = subprocess.run(command, cwd=os.environ["COMFYUI_DIR"], capture_output=True, text=True)
+    assert done.stdout.split()[-2:] == ["0", "1"], done.stderr
