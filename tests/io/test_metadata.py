@@ -213,6 +213,9 @@ NAMED = {
     "4 bytes after the picture": lambda: encoded(gradient(), "JPEG", progressive=True) + b"SEFT",
     "the content credentials": lambda: png_with(chunk(b"caBX", b"signed")),
     "the extended XMP": lambda: encoded(gradient(), "JPEG", extra=segment(0xE1, b"http://ns.adobe.com/xmp/extension/")),
+    "a second block of EXIF": lambda: encoded(
+        gradient(), "JPEG", exif=camera_exif(), extra=segment(0xE1, oriented(1).tobytes())
+    ),
     "the transparency, which became white": lambda: encoded(Image.new("RGBA", (4, 4)), "PNG"),
     "the depth of 16 bits": lambda: encoded(Image.new("I;16", (4, 4)), "PNG"),
     "the CMYK inks, which became sRGB": lambda: encoded(gradient().convert("CMYK"), "JPEG"),

@@ -59,6 +59,9 @@ def decode(path: Path) -> Decoded:
 
 def _read_segments(segments: dict[int, list[bytes]], details: Details) -> None:
     resources = b""
+    for name, header in (("EXIF", EXIF_HEADER), ("XMP", XMP_HEADER)):
+        if len({content for content in segments.get(APP1, ()) if content.startswith(header)}) > 1:
+            details.dropped.append(f"a second block of {name}")
     for marker, contents in segments.items():
         copied = []
         for content in contents if marker >= APP0 else ():
