@@ -1,11 +1,13 @@
 """Grades video files of any length, a few frames at a time. Calling any of these needs PyAV.
 
-Each reads the video once for its analysis, if it needs one, and then again to slice and encode it.
+Each decodes the video twice at most: small for its analysis, and at full size to slice and encode it.
 """
 
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -23,12 +25,13 @@ from .ops.slicing import check_strength
 from .ops.slicing.blend_modes import WHOLE, check_part
 from .style import Style
 from .temporal.drift import DRIFT, Drift, find_drift
-from .temporal.fades import find_fades
-from .temporal.flow import SIDE, thumbnails
+from .temporal.fades import Fades, without_fades
+from .temporal.flow import SIDE
 from .temporal.steady import Predictor, in_windows
 from .utils.batching import Progress
 from .utils.precision import full_precision
 from .utils.tensors import CPU, from_float
+from .utils.threads import use_threads
 
 if TYPE_CHECKING:
     from .io.video import Picture, Video
@@ -144,13 +147,13 @@ class VideoJob:
         self._videos = [first, *(video.without_first(overlap) for video in others)]
         self._format = shared_format(self._videos)
         self._frames = max(1, sum(video.format.frames for video in self._videos))
-        self._done, self._cost = 0.0, 1 + ANALYSIS_COST
+        self._done, self._cost = 0.0, 1.0
 
     @torch.no_grad()
     @full_precision()
     def fix_drift(self, first: Tensor | None, last: Tensor | None, remove: str) -> list[Drift]:
         """Of several videos, the first stays as it is, and the others' drifts are returned."""
-        drifts, grades = [], []
+        drifts, grades, self._cost = [], [], 1 + ANALYSIS_COST
         if len(self._videos) > 1:
             first = deque(self._analysed(self._videos[0]), maxlen=1)[0]
             grades.append(_each_frame([Curves.identity()]))
@@ -169,24 +172,22 @@ class VideoJob:
         """`predict` gets windows of small copies of that side, and smooths their curves as `frames="auto"` does."""
         self._refuse_hdr()
         (video,) = self._videos
-        fades = find_fades(map(thumbnails, self._analysed(video)))
+        fades: deque[Fades] = deque()  # of each frame that has been read and not yet graded
 
-        def without_fades() -> Iterator[Tensor]:
-            for index, chunk in enumerate(_chunks(video.pictures(side), side)):
-                frames = slice(index * CHUNK_FRAMES, (index + 1) * CHUNK_FRAMES)
-                yield from_float(fades.take(frames).removed_from(chunk), torch.uint8)
+        def frames() -> Iterator[Tensor]:
+            small = (from_float(chunk, torch.uint8) for chunk in _chunks(video.pictures(side), side))
+            for chunk, own in without_fades(small):
+                fades.extend(own.take(slice(frame, frame + 1)) for frame in range(len(chunk)))
+                yield chunk
 
-        def with_fades(runs: Iterator[Curves]) -> Iterator[Curves]:
-            for frame, curves in enumerate(_each_frame(runs)):
-                # Their thumbnails show the frames without the fade, and they are known to be these frames' own.
-                yield fades.take(slice(frame, frame + 1)).added_to(replace(curves, thumbnail=None).to(CPU))
-
-        self._write([with_fades(in_windows(predict, without_fades(), styled))])
+        # The thumbnails show the frames without their fades, and the curves are known to be these frames' own.
+        runs = (replace(run, thumbnail=None).to(CPU) for run in in_windows(predict, frames(), styled))
+        with closing(_prefetched(runs)) as ready:
+            self._write([(fades.popleft().added_to(curves) for curves in _each_frame(ready))])
 
     @torch.no_grad()
     def apply(self, curves: Curves) -> None:
         self._refuse_hdr()
-        self._cost = 1
         self._write([_each_frame([curves])])
 
     def _refuse_hdr(self) -> None:
@@ -238,3 +239,21 @@ def _each_frame(runs: Iterable[Curves]) -> Iterator[Curves]:
         for frame in range(len(run)):
             yield (curves := run[frame : frame + 1])
     yield from itertools.repeat(curves)
+
+
+def _prefetched(runs: Iterator[Curves]) -> Generator[Curves, None, None]:
+    """Makes each run on another thread while the last is in use, so that the encoder does not wait for the network."""
+    threads, inference = torch.get_num_threads(), torch.is_inference_mode_enabled()
+
+    def make() -> Curves | None:
+        with torch.inference_mode(inference), torch.no_grad(), full_precision():
+            return next(runs, None)
+
+    try:
+        with ThreadPoolExecutor(1, initializer=use_threads, initargs=(threads // 2,)) as worker:
+            coming = worker.submit(make)
+            while (run := coming.result()) is not None:
+                coming = worker.submit(make)
+                yield run
+    finally:
+        use_threads(threads)

@@ -106,7 +106,10 @@ class _Encoder:
 
     def write(self, picture: Picture) -> None:
         dtype = picture.pixels.dtype
-        frame = av.VideoFrame.from_ndarray(picture.pixels[0].numpy(), "rgb24" if dtype == torch.uint8 else "rgb48le")
+        if dtype == torch.uint8:
+            frame = av.VideoFrame.from_numpy_buffer(picture.pixels[0].numpy(), "rgb24")  # without a copy
+        else:
+            frame = av.VideoFrame.from_ndarray(picture.pixels[0].numpy(), "rgb48le")
         if dtype not in self._converters:
             self._converters[dtype] = filter_chain(frame, *self._filters)
         frame = self._converters[dtype](frame)

@@ -127,7 +127,7 @@ def find_drift(chunks: Iterable[Tensor], first: Tensor | None, last: Tensor | No
     shots, corrections = shots_of(tracked.cut), torch.zeros_like(tracked.change)
     for shot in shots:
         start, end = pins.get("first") if shot is shots[0] else None, pins.get("last") if shot is shots[-1] else None
-        corrections[shot] = _correct_shot(Track(*(field[shot] for field in tracked)), start, end, remove)
+        corrections[shot] = _correct_shot(tracked.take(shot), start, end, remove)
     starts = shot_starts(tracked.cut, tracked.colours)
     unmatched = [end for end, pin in pins.items() if pin is None]
     return Drift(corrections, _size(corrections, tracked.colours), starts, unmatched, channels_last(ends["last"]))

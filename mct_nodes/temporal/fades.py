@@ -3,8 +3,10 @@
 A model that saw the faded frames would lift them as if they were underexposed, until it gave up and dropped to black.
 """
 
+import itertools
 import math
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,13 +18,14 @@ from ..curves import Curves
 from ..utils.tensors import clamp01, from_float, to_float
 from .flow import thumbnails
 from .ramps import find_ramps
-from .tracking import BLANK, Track, shots_of, track
+from .tracking import BLANK, Track, shots_of, track, track_in_parts
 
 DEEPEST_DIMMING = 0.3  # a ramp to black or white that leaves less of the contrast than this is a fade
 DEEPEST_FOG = 0.08  # and to any other colour
 NEAR_END = 0.12  # how far from black or white the colour may be
 SUDDEN = 0.62  # a ramp that does this share in one step is a light being switched, which a model follows
 LEAST_OPACITY = 0.02
+LOOKAHEAD = 300  # frames: the longest fade that a stream follows exactly
 
 
 class Fades(NamedTuple):
@@ -66,13 +69,33 @@ def following_fades(predict: Callable[[Tensor], Curves], frames: Tensor) -> Curv
     contrast = small.flatten(2).var(2).mean(1).sqrt()
     if contrast.min() > 1.5 * DEEPEST_DIMMING * contrast.max():  # spares most clips the search
         return predict(frames)
-    fades = find_fades([small])
+    fades = find_fades(track([small]))
     return fades.added_to(predict(fades.removed_from(frames)))
 
 
-def find_fades(chunks: Iterable[Tensor]) -> Fades:
-    """From a clip's thumbnails, which come in runs of any length."""
-    tracked = _joined_at_blanks(track(chunks))
+def without_fades(chunks: Iterable[Tensor]) -> Iterator[tuple[Tensor, Fades]]:
+    """Each run of a clip's frames without its fades, and those fades. It reads LOOKAHEAD frames ahead of them."""
+    held: deque[Tensor] = deque()
+
+    def holding() -> Iterator[Tensor]:
+        for chunk in chunks:
+            held.append(chunk)
+            yield thumbnails(chunk)
+
+    parts: list[Track] = []
+    done = 0  # of the frames in `parts`
+    for part in itertools.chain(track_in_parts(holding()), [None]):
+        tracked = Track.join(parts if part is None else [*parts, part])
+        fades, ready = find_fades(tracked), len(tracked.cut) - (0 if part is None else LOOKAHEAD)
+        while held and done + len(held[0]) <= ready:
+            own = fades.take(slice(done, done := done + len(held[0])))
+            yield own.removed_from(held.popleft()), own
+        shot_start = int(_joined_at_blanks(tracked).cut[: done + 1].nonzero()[-1])
+        parts, done = [tracked.take(slice(shot_start, None))], done - shot_start
+
+
+def find_fades(tracked: Track) -> Fades:
+    tracked = _joined_at_blanks(tracked)
     fades = Fades(torch.ones(len(tracked.cut)), torch.zeros(len(tracked.cut), 3))
     for shot in shots_of(tracked.cut):
         _find_in_shot(tracked.contrast[shot].cumsum(0), tracked.colours[shot].mean(2), fades.take(shot))

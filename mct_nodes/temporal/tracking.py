@@ -37,14 +37,22 @@ class Track(NamedTuple):
     uneven: Tensor  # [frames, REGIONS * REGIONS]: each region's log gain beyond what `change` explains
     turnover: Tensor  # [frames]: the share of the frame that is new
 
+    @classmethod
+    def join(cls, parts: Iterable["Track"]) -> "Track":
+        return cls(*(torch.cat(fields) for fields in zip(*parts, strict=True)))
+
+    def take(self, frames: slice) -> "Track":
+        return Track(*(field[frames] for field in self))
+
 
 def track(chunks: Iterable[Tensor]) -> Track:
     """From a clip's thumbnails, which come in runs of any length."""
-    parts = []
+    return Track.join(track_in_parts(chunks))
+
+
+def track_in_parts(chunks: Iterable[Tensor]) -> Iterator[Track]:
     for index, colours in enumerate(_windows(chunks)):
-        found = _track_window(Thumbnails.of(colours))
-        parts.append(found if index == 0 else Track(*(field[1:] for field in found)))
-    return Track(*(torch.cat(fields) for fields in zip(*parts, strict=True)))
+        yield _track_window(Thumbnails.of(colours)).take(slice(1 if index else 0, None))
 
 
 def shots_of(cut: Tensor) -> list[slice]:

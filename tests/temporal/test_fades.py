@@ -9,7 +9,7 @@ from videos import along, pan
 
 import mct_nodes
 from mct_nodes import Curves, downsample, slice_curves
-from mct_nodes.temporal import following_fades, smooth_curves, steady
+from mct_nodes.temporal import fades, following_fades, smooth_curves, steady, tracking
 from mct_nodes.temporal.fades import Fades, find_fades
 from mct_nodes.temporal.flow import thumbnails
 
@@ -56,15 +56,15 @@ def test_a_fade_through_black_to_another_scene_is_two_shots():
 
 @pytest.mark.parametrize("light", [1 - 0.55 * T, 0.15 + 0.85 * (T > 0.5)], ids=["dimming", "lights on"])
 def test_a_change_of_light_is_no_fade(light):
-    assert (find_fades([thumbnails(CLIP * light)]).opacity == 1).all()
+    assert (find_fades(tracking.track([thumbnails(CLIP * light)])).opacity == 1).all()
 
 
 @pytest.mark.parametrize("tanh", [False, True])
 def test_curves_with_a_guide_or_a_tanh_fade_too(tanh):
     knots = Curves.identity(9).knots
     curves = Curves(3 * knots - 0.5 if tanh else knots.sqrt(), torch.eye(3, 4)[None] * 0.9 + 0.02, tanh)
-    fades = Fades(torch.tensor([0.3]), torch.zeros(1, 3))
-    assert psnr(slice_curves(CLIP * 0.3, fades.added_to(curves)), slice_curves(CLIP, curves) * 0.3) > (
+    fade = Fades(torch.tensor([0.3]), torch.zeros(1, 3))
+    assert psnr(slice_curves(CLIP * 0.3, fade.added_to(curves)), slice_curves(CLIP, curves) * 0.3) > (
         38 if tanh else 60
     )
 
@@ -79,3 +79,13 @@ def test_windows_give_the_curves_of_the_whole_clip(monkeypatch, styled):
     runs = list(steady.in_windows(predict, clip.split(4), styled))
     assert len(runs) > 2
     torch.testing.assert_close(Curves.join(runs).knots, predict(clip).knots, atol=LEVEL / 10, rtol=0)
+
+
+def test_a_stream_finds_the_fades_of_the_whole_clip(monkeypatch):
+    monkeypatch.setattr(tracking, "WINDOW", 4)
+    monkeypatch.setattr(fades, "LOOKAHEAD", 8)
+    clip = torch.cat([downsample(pan(7), 96), CLIP * OPACITIES["in and out"].clamp(min=0.1), CLIP[-1:].repeat(15, 1, 1, 1) / 10])
+    whole = find_fades(tracking.track([thumbnails(clip)]))
+    pictures, found = zip(*fades.without_fades(clip.split(3)), strict=True)
+    assert whole.opacity[-1] < 0.12 and torch.equal(torch.cat(pictures), whole.removed_from(clip))
+    assert torch.equal(torch.cat([each.opacity for each in found]), whole.opacity)
