@@ -1,6 +1,6 @@
 """Measures how the colour of the same things changes from each frame of a clip to the next.
 
-Steps between neighbours alone would add up their errors. So frames 4, 16, 64 and 256 apart are matched too, and all
+Steps between neighbours alone would add up their errors. So frames 4, 16, 64 and 128 apart are matched too, and all
 steps are solved together by least squares. These matches form a series-parallel graph, so one pass up the distances and
 one down give the exact solution, in linear time.
 """

@@ -60,7 +60,9 @@ def test_a_model_grades_a_file_as_it_grades_the_frames(pack, tmp_path, task):
     assert mct(task, clip, *options, "--strength", 0.8, "-o", tmp_path / "out.mp4") == 0
     style, node_style = (each.style_reference(look) if options else None for each in (mct_nodes, pack.library))
     wanted = mct_nodes.load(task)(read(clip).clamp(0, 1), 0.8, style=style)
-    by_node = made_by(pack, "MCTGradeVideo", video=clip, model=f"{task}-lite.safetensors", strength=0.8, style=node_style)
+    by_node = made_by(
+        pack, "MCTGradeVideo", video=clip, model=f"{task}-lite.safetensors", strength=0.8, style=node_style
+    )
     for result in (read(tmp_path / "out.mp4"), by_node):
         assert psnr(result, wanted) > 32 and (result - wanted).mean((1, 2)).abs().max() < 2 * LEVEL
         assert result[-1].mean() < 1.5 * LEVEL

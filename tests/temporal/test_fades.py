@@ -84,7 +84,9 @@ def test_windows_give_the_curves_of_the_whole_clip(monkeypatch, styled):
 def test_a_stream_finds_the_fades_of_the_whole_clip(monkeypatch):
     monkeypatch.setattr(tracking, "WINDOW", 4)
     monkeypatch.setattr(fades, "LOOKAHEAD", 8)
-    clip = torch.cat([downsample(pan(7), 96), CLIP * OPACITIES["in and out"].clamp(min=0.1), CLIP[-1:].repeat(15, 1, 1, 1) / 10])
+    clip = torch.cat(
+        [downsample(pan(7), 96), CLIP * OPACITIES["in and out"].clamp(min=0.1), CLIP[-1:].repeat(15, 1, 1, 1) / 10]
+    )
     whole = find_fades(tracking.track([thumbnails(clip)]))
     pictures, found = zip(*fades.without_fades(clip.split(3)), strict=True)
     assert whole.opacity[-1] < 0.12 and torch.equal(torch.cat(pictures), whole.removed_from(clip))
