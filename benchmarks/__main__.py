@@ -14,6 +14,7 @@ TABLES = {
     "clips": clips.a_long_pan,
     "files": commands.by_size,
     "folders": commands.folders,
+    "formats": commands.formats,
     "starts": starts.first_calls,
     "training": learning.rates,
     "gpu": gpu.where_to_slice,

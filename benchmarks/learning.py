@@ -1,4 +1,4 @@
-"""How fast `lite` trains on the sample photos, leaving out its start and its reviews."""
+"""How fast `lite` trains on the sample photos, leaving out its start and its validations."""
 
 import signal
 import statistics
@@ -21,21 +21,21 @@ STEPS = 40
 
 def rates() -> None:
     header("Training", "Pictures a second")
-    for task in ("dehaze", "retouch"):  # the others would download DINOv2
+    for task in ("dehaze", "retouch", "exposure", "whitebalance"):  # the others would download DINOv2
         row(f"`{task}-lite`", _pictures_a_second(task))
 
 
 def _pictures_a_second(task: str, batch_size: int = 32) -> float:
     ends: list[float] = []
-    update_average = State.update_average
+    update_ema = State.update_ema
 
     def end_step(state: State) -> None:
-        update_average(state)
+        update_ema(state)
         ends.append(time.perf_counter())
         if len(ends) == STEPS:
             signal.raise_signal(signal.SIGINT)
 
-    with tempfile.TemporaryDirectory() as folder, patch.object(State, "update_average", end_step):
+    with tempfile.TemporaryDirectory() as folder, patch.object(State, "update_ema", end_step):
         options = ["--data", ROOT / "docs/samples", "--out", Path(folder, "a.safetensors"), "--batch-size", batch_size]
         with redirect_stdout(StringIO()):
             train.main(["--task", task, "--steps", "10000", *map(str, options)])

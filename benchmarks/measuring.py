@@ -60,6 +60,9 @@ def once(work: Work) -> Cost:
     """The memory is how far it raises the process's peak, its result included."""
     if sys.platform != "linux":
         return Cost(1000 * seconds(work), "not measured")
+    for name, module in list(sys.modules.items()):
+        if name.endswith("mct_nodes.utils.memory"):  # the nodes import the library under another name
+            module.release_spare_memory()
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)  # or memory that earlier work freed would be reused unseen
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from mct_nodes import Curves
-from mct_nodes.utils.tensors import allocate
+from mct_nodes.utils.memory import allocate
 
 
 def copy(image: Tensor) -> Tensor:
