@@ -16,7 +16,7 @@ from .errors import InputError
 from .grading.global_grade import global_look
 from .io.weights import find_weights, load_weights
 from .ops.cuda_graphs import GraphedNetwork
-from .ops.letterbox.geometry import Bars
+from .ops.letterbox.geometry import Bars, on_whole_frames
 from .ops.letterbox.runs import Run, find_bars
 from .ops.preview import Preview
 from .ops.resize import DEFAULT_SIZE, downsample, nearest_multiple, resize
@@ -24,7 +24,7 @@ from .ops.slicing import slice_curves
 from .ops.thumbnail import with_thumbnail
 from .ops.transparency import mirror_filled
 from .style import Style, weighted_copy
-from .temporal import smooth_curves
+from .temporal import following_fades, smooth_curves
 from .utils.batching import Progress, frame_count, in_chunks, items
 from .utils.precision import full_precision
 from .utils.tensors import CPU, channels_first, channels_last, checked_image
@@ -79,7 +79,14 @@ class Model:
         given = checked_image(image)
         check_frame_mode(frames)
         self._check_style(style)
-        whole = Run(slice(0, len(given)), Bars())
+        if frames == "auto" and len(given) > 1 and (style is None or len(style) == 1):  # else the style may fade too
+            curves = following_fades(lambda clip: self._predict(clip, frames, keep_size, style, progress), given)
+            return curves if curves.guide is None else with_thumbnail(curves, Preview(given).result())
+        return self._predict(given, frames, keep_size, style, progress)
+
+    def _predict(
+        self, given: Tensor, frames: str, keep_size: bool, style: Style | None, progress: Progress | None
+    ) -> Curves:
         preview = Preview(given)
 
         @functools.cache
@@ -93,7 +100,7 @@ class Model:
         seen = preview.result()
         runs = find_bars(seen, separate=frames == "separate")
         parts = [predicted(run.frames.start, run.frames.stop, run.bars) for run in runs]
-        if runs == [whole]:
+        if not any(any(run.bars) for run in runs):
             return with_thumbnail(global_look(parts[0], given) if frames == "locked" else parts[0], seen)
         return with_thumbnail(_around_bars(parts, runs, given, frames), seen)
 
@@ -169,18 +176,12 @@ def _around_bars(parts: list[Curves], runs: list[Run], image: Tensor, frames: st
     if frames == "locked" and len(runs) == 1:
         look = global_look(parts[0], runs[0].bars.crop(image))
         return replace(look, bars=torch.tensor([runs[0].bars], device=CPU))
-    rows, columns = map(
-        max, zip(*(run.bars.cells_needed(part) for part, run in zip(parts, runs, strict=True)), strict=True)
-    )
-    height, width = image.shape[1:3]
-    curves = Curves.join(
-        [run.bars.on_whole_frame(part, height, width, (rows, columns)) for part, run in zip(parts, runs, strict=True)]
-    )
-    bars = torch.tensor([run.bars for part, run in zip(parts, runs, strict=True) for _ in range(len(part))], device=CPU)
+    curves = on_whole_frames(parts, [run.bars for run in runs], image.shape[1], image.shape[2])
     if frames == "locked":
-        return replace(global_look(curves, image)[[0] * len(bars)], bars=bars)
-    shots = sum(part.shots or 1 for part in parts) if frames == "auto" and len(image) > 1 else None
-    return replace(curves, bars=bars, shots=shots)
+        return replace(global_look(curves, image)[[0] * len(curves)], bars=curves.bars)
+    if frames == "auto" and len(image) > 1:
+        return replace(curves, shots=sum(part.shots or 1 for part in parts))
+    return curves
 
 
 def load(name: str | Path) -> Model:

@@ -1,4 +1,4 @@
-"""A look to copy. It holds only small pictures, so any style model can take it."""
+"""The references of a style model. They are small pictures, not features, so any style model can take them."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -22,7 +22,7 @@ DEFAULT_WEIGHT = 0.5
 
 
 class Reference(NamedTuple):
-    pictures: Tensor  # [frames, size, size, 4]: RGB, and how much each pixel counts
+    pictures: Tensor  # [frames, size, size, 4]: RGB and a weight from 0 to 1
     share: float
 
 

@@ -35,12 +35,13 @@ class FastKernel:
         self._loaded: dict[tuple[torch.device, torch.dtype], ModuleType | None] = {}
         self._said: set[str] = set()
 
-    def serves(self, image: Tensor) -> bool:
-        return self._kernel_for(image) is not None
+    def retired(self, image: Tensor) -> bool:
+        """For pictures of that device and dtype."""
+        return self._kernel_for(image) is None
 
     def run(self, image: Tensor, *arguments: object) -> bool:
         """False if the work is left to the portable kernel."""
-        if (kernel := self._kernel_for(image)) is None:
+        if (kernel := self._kernel_for(image)) is None or not kernel.accepts(image):
             return False
         try:
             kernel.run(image, *arguments)
@@ -56,7 +57,7 @@ class FastKernel:
                 kernel = importlib.import_module(self._module, __package__)
                 if kernel.accepts(image) and self._check:
                     self._check(kernel, *key)
-                self._loaded[key] = kernel if kernel.accepts(image) else None
+                self._loaded[key] = kernel
             except Exception as error:
                 self._report(error, "cannot run, so slower portable code stands in", REMEDIES[image.device.type])
                 self._loaded[key] = None

@@ -1,4 +1,4 @@
-"""Quantiles, moments and piecewise-linear bases of colours."""
+"""Weighted quantiles of values, and second moments of colours."""
 
 import numpy as np
 import torch
@@ -6,24 +6,23 @@ from torch import Tensor
 
 from ..utils.colour import to_ycc
 from ..utils.tensors import device_constant
-from .interpolation import apply_curve as apply_curve
 from .interpolation import hat_basis as hat_basis
 
-FEATURES = 5
+FEATURES = 5  # 1, Y, Cb, Cr and the mid-tone term
 
 
 def quantiles(values: Tensor, weights: Tensor, count: int) -> Tensor:
-    """The means of `count` equal shares of the weight, from the lowest values to the highest: [frames, count]."""
+    """The mean of each of `count` bins of equal weight, in rising order, for [frames, values]: [frames, count]."""
     order = rising_order(values)
     values, weights = values.gather(1, order), weights.gather(1, order) / weights.sum(1, keepdim=True)
-    shares, sums = weights.cumsum(1), (weights * values).cumsum(1)
+    cumulative, sums = weights.cumsum(1), (weights * values).cumsum(1)
     edges = torch.linspace(0, 1, count + 1, device=values.device).repeat(len(values), 1)
-    at = torch.searchsorted(shares.detach(), edges).clamp(max=values.shape[1] - 1)
-    return (sums.gather(1, at) - (shares.gather(1, at) - edges) * values.gather(1, at)).diff() * count
+    at = torch.searchsorted(cumulative.detach(), edges).clamp(max=values.shape[1] - 1)
+    return (sums.gather(1, at) - (cumulative.gather(1, at) - edges) * values.gather(1, at)).diff() * count
 
 
 def features(colours: Tensor) -> Tensor:
-    """Each is a sum over the three channels, so any linear map of them is a set of curves."""
+    """[..., FEATURES] of RGB. Each is a sum of one term for each channel, so a linear map of them fits in Curves."""
     mid_tone = (colours * (1 - colours)) @ colours.new_full((3, 1), 1 / 3)  # quicker than a mean of three
     return torch.cat([torch.ones_like(mid_tone), to_ycc(colours), mid_tone], -1)
 
@@ -35,7 +34,7 @@ def features_of_knots(tones: Tensor) -> Tensor:
 
 
 def moments(colours: Tensor, weights: Tensor | None = None) -> Tensor:
-    """[..., 5, 5] of colours [..., pixels, 3]."""
+    """The mean outer product of the features, [..., 5, 5], of colours [..., pixels, 3]."""
     found = features(colours)
     if weights is None:
         return found.mT @ found / found.shape[-2]

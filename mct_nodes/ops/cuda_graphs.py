@@ -1,9 +1,11 @@
 """Replays a small network as one CUDA graph, since launching its hundreds of kernels takes longer than running them."""
 
+import contextlib
 import functools
+import gc
 import logging
 import threading
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 
 import torch
@@ -16,7 +18,8 @@ log = logging.getLogger("mct")
 
 MAX_PIXELS = 1 << 17  # a graph keeps its working memory, and larger inputs keep the card busy without one
 SHAPES_KEPT = 4
-_capturing = threading.Lock()  # CUDA allows a process one capture at a time
+_capturing = threading.Lock()  # torch allows a process one capture at a time
+_inference_mode_used = threading.Event()
 
 
 @dataclass(frozen=True)
@@ -28,11 +31,12 @@ class Recording:
     curves: Curves
 
     def replay(self, inputs: tuple[Tensor, ...]) -> Curves:
-        for fixed, given in zip(self.inputs, inputs, strict=True):
-            fixed.copy_(given)
-        self.graph.replay()
+        with torch.inference_mode():  # the only mode that can write to tensors made in either
+            for fixed, given in zip(self.inputs, inputs, strict=True):
+                fixed.copy_(given)
+            self.graph.replay()
         guide = None if self.curves.guide is None else self.curves.guide.clone()
-        return replace(self.curves, knots=self.curves.knots.clone(memory_format=torch.contiguous_format), guide=guide)
+        return replace(self.curves, knots=self.curves.knots.clone(), guide=guide)
 
 
 class GraphedNetwork:
@@ -106,22 +110,40 @@ def stream_of(like: Tensor) -> Hashable:
 
 
 def record(network: nn.Module, inputs: tuple[Tensor, ...]) -> Recording:
-    """Without `torch.cuda.graph`, which would collect garbage and empty the memory cache of the whole process."""
     device = inputs[0].device
-    with torch.inference_mode(False):
-        fixed = tuple(torch.empty(each.shape, dtype=each.dtype, device=device).copy_(each.detach()) for each in inputs)
-    with _capturing, torch.cuda.device(device), torch.no_grad():
+    # All graphs write to the random generator's state. If the first made that in inference mode, the rest need it too.
+    if torch.is_inference_mode_enabled():
+        _inference_mode_used.set()
+    with _capturing, torch.inference_mode(_inference_mode_used.is_set()), torch.no_grad(), torch.cuda.device(device):
+        fixed = tuple(each.clone(memory_format=torch.contiguous_format) for each in inputs)
         graph, caller, side = torch.cuda.CUDAGraph(), torch.cuda.current_stream(), _side_stream(device)
         side.wait_stream(caller)
         with torch.cuda.stream(side):
-            network(*fixed)  # cuBLAS and cuDNN set up each stream and thread at first use, which cannot be recorded
-            graph.capture_begin(capture_error_mode="thread_local")
-            try:
-                curves = network(*fixed)
-            finally:
-                graph.capture_end()
+            # cuBLAS and cuDNN set up each stream and thread at first use, which cannot be recorded.
+            curves = network(*fixed)
+            curves = replace(curves, knots=curves.knots.contiguous())
+            with _capture(graph):
+                _copy_curves(network(*fixed), curves)  # so that no tensor of the graph's own outlives the capture
         caller.wait_stream(side)
     return Recording(graph, fixed, curves)
+
+
+@contextlib.contextmanager
+def _capture(graph: torch.cuda.CUDAGraph) -> Iterator[None]:
+    """As `torch.cuda.graph`, but without emptying the memory cache of the whole process."""
+    with contextlib.ExitStack() as stack:
+        if gc.isenabled():  # collecting another graph would spoil this capture
+            gc.disable()
+            stack.callback(gc.enable)
+        graph.capture_begin(capture_error_mode="thread_local")
+        stack.callback(graph.capture_end)
+        yield
+
+
+def _copy_curves(source: Curves, target: Curves) -> None:
+    target.knots.copy_(source.knots)
+    if target.guide is not None and source.guide is not None:
+        target.guide.copy_(source.guide)
 
 
 @functools.cache

@@ -25,11 +25,11 @@ def checked_mask(mask: Tensor) -> Tensor:
 
 def fitted_mask(mask: Tensor, height: int, width: int, invert: bool) -> Tensor:
     """The mask in float32 at a picture's size."""
-    # Torch's own allocation would take longer than the work, but `out` rules out gradients.
+    # `allocate` spares page faults, but torch's `out` argument rules out gradients.
     if mask.dtype != torch.float32:
-        mask = _room(mask, mask.shape).copy_(mask) if mask.is_floating_point() else to_float(mask)
+        mask = _empty_floats(mask, mask.shape).copy_(mask) if mask.is_floating_point() else to_float(mask)
     if invert:  # before resizing, whose rounding would leave 1 - 1 a hair above 0
-        mask = torch.sub(1, mask, out=None if mask.requires_grad else _room(mask, mask.shape))
+        mask = torch.sub(1, mask, out=None if mask.requires_grad else _empty_floats(mask, mask.shape))
     if mask.shape[1] > height or mask.shape[2] > width:
         mask = resize(mask[..., None], min(height, mask.shape[1]), min(width, mask.shape[2]))[..., 0]
     if mask.shape[1:] == (height, width):
@@ -38,12 +38,12 @@ def fitted_mask(mask: Tensor, height: int, width: int, invert: bool) -> Tensor:
         return F.interpolate(clamp01(mask)[:, None], (height, width), mode="bilinear")[:, 0]
     # With the columns as channels, whole rows are blended at once: twice as fast as both axes in one call.
     wide = F.interpolate(clamp01(mask)[:, None], (mask.shape[1], width), mode="bilinear").permute(0, 3, 1, 2)
-    out = _room(mask, (len(mask), 1, height, width))
+    out = _empty_floats(mask, (len(mask), 1, height, width))
     torch.ops.aten.upsample_bilinear2d.out(wide, (1, height), False, out=out.permute(0, 3, 1, 2))
     return out[:, 0]
 
 
-def _room(like: Tensor, shape: tuple[int, ...]) -> Tensor:
+def _empty_floats(like: Tensor, shape: tuple[int, ...]) -> Tensor:
     return allocate(shape, torch.float32, like.device)
 
 

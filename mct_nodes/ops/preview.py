@@ -14,8 +14,8 @@ class Preview:
         if image.is_cpu:
             return
         if max(image.shape[1:3]) > DEFAULT_SIZE:
-            size = (min(side, DEFAULT_SIZE) for side in image.shape[1:3])
-            self._image = resize(self._image, *size, visible_only=True)
+            height, width = (min(side, DEFAULT_SIZE) for side in image.shape[1:3])
+            self._image = resize(self._image, height, width, visible_only=True)
         if image.is_cuda and len(image) == 1:  # for a clip, too much memory would stay pinned
             self._image = self._image.to("cpu", non_blocking=True)
             self._copied = torch.cuda.current_stream(image.device).record_event()

@@ -36,7 +36,7 @@ def release_spare_memory() -> None:
 def _block(size: int) -> NDArray[np.uint8]:
     """Spare blocks of other sizes are freed before a new one is made, so that they do not raise the peak."""
     if size >= MIN_SPARE_BYTES:
-        others = []
+        others: list[NDArray[np.uint8]] = []
         while True:
             try:
                 block = _spare.pop()

@@ -1,4 +1,4 @@
-"""Pictures as ComfyUI lays them out."""
+"""Checks and conversions for pictures in ComfyUI's layout: [frames, height, width, channels]."""
 
 import functools
 from typing import Any
@@ -26,7 +26,7 @@ def checked_image(image: Tensor) -> Tensor:
 
 
 def lies_by_columns(image: Tensor) -> bool:
-    """As torch.rot90 leaves it. Its transpose can then be read in order."""
+    """Whether it is column-major in memory, as after torch.rot90, so that its transpose is quicker to read."""
     return min(image.shape[1:3]) > 1 and 0 < image.stride(1) < image.stride(2)
 
 
@@ -69,6 +69,7 @@ def clamp01(values: Tensor) -> Tensor:
 
 
 def linear_step(values: Tensor, zero: float, one: float) -> Tensor:
+    """A ramp from 0 at `zero` to 1 at `one`, clamped beyond them."""
     return (values - zero).mul_(1 / (one - zero)).clamp_(0, 1)
 
 

@@ -3,6 +3,7 @@
 import functools
 import importlib
 import pkgutil
+import re
 
 import pytest
 import torch
@@ -17,6 +18,7 @@ from mct_nodes.ops.linalg import solve_positive_definite
 
 TOPICS = [importlib.import_module(f"{nodes.__name__}.{each.name}") for each in pkgutil.iter_modules(nodes.__path__)]
 NODES = {node.__name__: node for topic in TOPICS for node in getattr(topic, "NODES", ())}
+SOLVERS = re.compile("linalg_(?!vector_norm)|cholesky|triangular_solve")
 TENSOR_TYPES = {"IMAGE", "MASK", "MCT_CURVES", "MCT_STYLE"}
 
 
@@ -75,13 +77,14 @@ def test_a_node_gives_the_same_on_a_device(monkeypatch, tmp_path, name, frames, 
 
     monkeypatch.setattr(host, "folders", lambda: {"output": tmp_path})
     expected = run(torch.device("cpu"))
-    with stand_in_device():
+    with stand_in_device() as traffic:
         monkeypatch.setattr(host, "compute_device", lambda: DEVICE)
         monkeypatch.setattr(host, "model", functools.cache(lambda name: mct_nodes.load(name).to(DEVICE)))
         # ComfyUI keeps pictures in main memory by default, and on the card with --gpu-only.
         for device in (DEVICE, torch.device("cpu"))[: 1 + (name == "MCTBackbone")]:
             for found, wanted in zip(run(device), expected, strict=True):
                 assert found.shape == wanted.shape and (found - wanted).abs().mean() < LEVEL / 4
+    assert not [name for name in traffic.launches if SOLVERS.search(name)], "these need cuSOLVER on a card"
 
 
 def test_the_stand_in_refuses_mixed_devices_and_counts_traffic():
@@ -160,5 +163,5 @@ def test_solves_on_a_device_use_no_solver_library_there(unknowns):
     with stand_in_device() as traffic:
         found = solve_positive_definite(matrix.to(DEVICE), targets.to(DEVICE)).cpu()
         gradient = torch.autograd.grad(found.square().sum(), matrix)
-    assert not [name for name in traffic.launches if "linalg" in name]
+    assert not [name for name in traffic.launches if SOLVERS.search(name)]
     torch.testing.assert_close((found, gradient), (expected, torch.autograd.grad(expected.square().sum(), matrix)))

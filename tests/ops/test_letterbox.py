@@ -11,11 +11,11 @@ from PIL import Image, ImageDraw
 from support import LAYOUTS, LEVEL, as_pillow, read, sample
 
 import mct_nodes
-from mct_nodes import Curves, downsample, slice_curves, style_reference
+from mct_nodes import Curves, downsample, style_reference
 from mct_nodes.ops.letterbox.geometry import Bars
 from mct_nodes.ops.letterbox.runs import find_bars
 from mct_nodes.ops.resize import resize
-from mct_nodes.ops.slicing import reference
+from mct_nodes.ops.slicing import reference, slice_curves
 from mct_nodes.utils.tensors import from_float
 
 PICTURE = resize(sample("hazy", 512), 240, 480)

@@ -27,7 +27,7 @@ def task_pixels(total: int) -> int:
     return min(max(total // (2 * torch.get_num_threads()), MIN_TASK_PIXELS), MAX_TASK_PIXELS)
 
 
-def share_out(worker: Callable[[Iterator[Task]], None], tasks: Iterable[Task]) -> None:
+def run_on_threads(worker: Callable[[Iterator[Task]], None], tasks: Iterable[Task]) -> None:
     """Calls `worker` once on each of as many threads as torch uses. Together the calls drain the tasks."""
     queue = deque(tasks)
 

@@ -50,7 +50,7 @@ def load(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
-def spread(_: Any, number: Any) -> Any:
+def splat(_: Any, number: Any) -> Any:
     """The number in every lane."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

@@ -118,7 +118,7 @@ class _Side:
     def edges(self, coverage: float) -> list[int]:
         stepping = self.coverage[:-FADE_ROWS] >= coverage
         abrupt = self._profile[2 : 2 - FADE_ROWS] >= MIN_ABRUPTNESS * self._profile[FADE_ROWS:]
-        return [int(row) for row in np.flatnonzero(stepping & abrupt) if self._flat(self._ends, row)]
+        return [row for row in np.flatnonzero(stepping & abrupt).tolist() if self._flat(self._ends, row)]
 
     def clean(self, row: int) -> bool:
         return self._flat(self._profile, row)

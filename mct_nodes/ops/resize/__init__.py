@@ -1,4 +1,4 @@
-"""Makes the small copy that a network sees."""
+"""Area resizing. `portable`, `cpu` and `cuda` each have `run(image, weights, out, visible_only)`."""
 
 import math
 from types import ModuleType

@@ -7,8 +7,8 @@ from torch import Tensor
 
 from .._numba.dtypes import ONE, ZERO, Array, accepts, as_array, clamp, clamp01, decode, weigh
 from .._numba.jit import helper, kernel
-from .._numba.parallel import share_out, task_pixels
-from .._numba.simd import LANES, add, divide, load, spread, store
+from .._numba.parallel import run_on_threads, task_pixels
+from .._numba.simd import LANES, add, divide, load, splat, store
 from .._numba.strides import flat_rows
 from .windows import windows
 
@@ -32,7 +32,7 @@ def run(image: Tensor, weights: Tensor | None, out: Tensor, visible_only: bool =
             _average_band(flat_rows(source[frame, top:bottom]), mask, edges, scratch, lowest, result[frame, band])
 
     firsts = range(0, len(tops), group)
-    share_out(average_bands, [(frame, slice(first, first + group)) for frame in range(frames) for first in firsts])
+    run_on_threads(average_bands, [(frame, slice(first, first + group)) for frame in range(frames) for first in firsts])
 
 
 @kernel
@@ -74,7 +74,7 @@ def _average_band(
             total = load(sums, lefts[x] * channels)
             for column in range(lefts[x] + 1, rights[x]):
                 total = add(total, load(sums, column * channels))
-            store(means, x * channels, divide(total, spread(np.float32(max(visible, 1)))))
+            store(means, x * channels, divide(total, splat(np.float32(max(visible, 1)))))
             if visible < area:
                 means[4 * x + 3] *= np.float32(visible / area)
         for i in range(out.shape[1]):

@@ -1,6 +1,6 @@
 """The area resize in Triton, in one launch. Each program makes a run of pixels in one row of the result."""
 
-# mypy: allow-untyped-defs
+# mypy: allow-untyped-defs, allow-incomplete-defs
 import torch
 import triton
 import triton.language as tl

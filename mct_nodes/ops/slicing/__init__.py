@@ -62,7 +62,7 @@ def slice_curves(
 
     def slice_chunk(chunk: slice) -> None:
         fast = None if differentiate else FAST_KERNELS.get(image.device.type)
-        if fallback_device and fallback_device != image.device and (fast is None or not fast.serves(image)):
+        if fallback_device and fallback_device != image.device and (fast is None or fast.retired(image)):
             try:
                 return slice_on(fallback_device, chunk)
             except RuntimeError as error:  # a lone frame cannot be split, but it can stay where it is

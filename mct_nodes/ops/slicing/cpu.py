@@ -24,7 +24,7 @@ from .._numba.lookup import (
     look_up_slopes,
     make_slopes,
 )
-from .._numba.parallel import share_out, task_pixels
+from .._numba.parallel import run_on_threads, task_pixels
 from .._numba.strides import flat_rows
 from ..interpolation import positions
 
@@ -70,7 +70,7 @@ def run(image: Tensor, curves: Curves, strength: float, mask: Tensor | None, out
 
     band_rows = max(1, task_pixels(frames * height * width) // width)
     tops = range(0, height, band_rows)
-    share_out(slice_bands, [(frame, slice(top, top + band_rows)) for frame in range(frames) for top in tops])
+    run_on_threads(slice_bands, [(frame, slice(top, top + band_rows)) for frame in range(frames) for top in tops])
 
 
 def _zeros(count: int) -> Array:
@@ -93,7 +93,7 @@ def _slice_band(
 ) -> None:
     grid, knots = curves
     above, down, left, across, origins = lattice
-    table, slopes, places, shares, graded, amounts = scratch
+    table, slopes, places, fractions, graded, amounts = scratch
     width, cell = len(left), 9 * knots
     channels = out.shape[1] // width
     next_row = 1 if len(grid) > 1 else 0
@@ -113,10 +113,10 @@ def _slice_band(
             samples, result = source[y][span], out[y][span]
             if guide is not None:
                 _apply_guide(samples, channels, guide, graded)
-                _find_knots(graded[: len(samples)], origins[span], knots, knot_floats, places, shares)
+                _find_knots(graded[: len(samples)], origins[span], knots, knot_floats, places, fractions)
             else:
-                _find_knots(samples, origins[span], knots, knot_floats, places, shares)
-            block = samples, result, across[start:stop], places, shares, graded
+                _find_knots(samples, origins[span], knots, knot_floats, places, fractions)
+            block = samples, result, across[start:stop], places, fractions, graded
             if len(slopes):
                 look_up_slopes(slopes, channels, block)
             else:
@@ -145,14 +145,14 @@ def _apply_guide(samples: Array, channels: int, guide: Array, guided: Array) -> 
 
 
 @helper
-def _find_knots(samples: Array, origins: Array, knots: int, knot_floats: int, places: Array, shares: Array) -> None:
-    # White lands on the last knot. What the table holds after that is finite, and gets a share of 0.
+def _find_knots(samples: Array, origins: Array, knots: int, knot_floats: int, places: Array, fractions: Array) -> None:
+    # White lands on the last knot. What the table holds after that is finite, and gets a fraction of 0.
     scale = np.float32(knots - 1)
     for i in range(len(samples)):
         along = clamp01(decode(samples[i])) * scale
         before = np.int32(along)
         places[i] = origins[i] + np.int32(knot_floats) * before
-        shares[i] = along - np.float32(before)
+        fractions[i] = along - np.float32(before)
 
 
 @helper

@@ -1,6 +1,6 @@
 """The slice in Triton, in one launch. Each program grades a run of one row, as a tile of pixels by channels."""
 
-# mypy: allow-untyped-defs
+# mypy: allow-untyped-defs, allow-incomplete-defs
 import torch
 import triton
 import triton.language as tl
@@ -76,8 +76,8 @@ def slice_pixels(
     original = decode(sample)
     inside = clamp01(original)
 
-    row, row_share = _split(y * rows_per_pixel, rows)
-    column, column_share = _split(x * columns_per_pixel, columns)
+    row, row_fraction = _split(y * rows_per_pixel, rows)
+    column, column_fraction = _split(x * columns_per_pixel, columns)
     total = tl.zeros((BLOCK, 4), tl.float32)
     for channel in tl.static_range(3):
         if guide is not None:
@@ -85,14 +85,16 @@ def slice_pixels(
             value = clamp01(tl.sum(tl.where(colour, inside, 1.0) * weights, 1, keep_dims=True))
         else:
             value = tl.sum(tl.where(lane == channel, inside, 0.0), 1, keep_dims=True)
-        knot, knot_share = _split(value * (knots - 1), knots)
+        knot, knot_fraction = _split(value * (knots - 1), knots)
         for lower in tl.static_range(2):
             cells = grid + (frame * rows + tl.minimum(row + lower, rows - 1)) * columns * knots * 9
             for right in tl.static_range(2):
                 curve = cells + (((tl.minimum(column + right, columns - 1) * 3 + channel) * knots + knot) * 3 + lane)
                 first, second = tl.load(curve, mask=colour, other=0.0), tl.load(curve + 3, mask=colour, other=0.0)
-                weight = (row_share if lower else 1.0 - row_share) * (column_share if right else 1.0 - column_share)
-                total += weight * (first + knot_share * (second - first))
+                weight = (row_fraction if lower else 1.0 - row_fraction) * (
+                    column_fraction if right else 1.0 - column_fraction
+                )
+                total += weight * (first + knot_fraction * (second - first))
 
     amount = tl.where(colour & (tl.abs(total) < float("inf")), strength, 0.0)
     if CHANNELS == 4:
