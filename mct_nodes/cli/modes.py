@@ -1,6 +1,6 @@
 """Turns the command line's options into a function that makes each picture's curves."""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
@@ -10,7 +10,8 @@ from torch import Tensor
 
 from ..curves import Curves
 from ..errors import InputError
-from ..fitting import DEFAULT_LOCALITY, check_locality, fit_curves
+from ..fitting import DEFAULT_LOCALITY, Fit, align_edit, check_locality, fit_curves, fix_edit_drift, paste_edit
+from ..grading.transfer import ANOTHER_PICTURE, for_picture
 from ..io import curves as curve_files
 from ..io.container import kind_of
 from ..io.folders import find_pictures, pairing_name
@@ -21,29 +22,58 @@ from ..ops.masks import selects_nothing
 from ..style import style_reference
 from ..utils.tensors import to_float
 from .plan import Job
+from .run import CurveMaker, Grade, Report
 
-FIT = "fit"
-CurveMaker = Callable[[Tensor, Job], Curves]
+FIT, FIX_EDIT = "fit", "fix-edit"
+MODES = {
+    FIT: "put the light and colour of an edit (--target) on the input",
+    FIX_EDIT: "give the input, an edit, the colours of its --original back",
+}
+PICTURE_OPTIONS = ("reference", "target", "source", "original", "mask")
+OPTIONS = (*PICTURE_OPTIONS, "locality", "paste")
 
 
-def curve_maker(arguments: Namespace, report: Callable[[str], None]) -> CurveMaker:
+def add_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("style").add_argument
+    add("--reference", type=Path, metavar="FILE", help="the picture whose look to copy")
+    add = parser.add_argument_group(FIT).add_argument
+    add("--target", type=Path, metavar="PATH", help="an edit of the input at any size, or a folder of them by name")
+    add("--source", type=Path, metavar="FILE", help="the picture that the edit was made from (default: the input)")
+    add("--locality", type=float, metavar="L", help=f"0 is global, 1 very local (default: {DEFAULT_LOCALITY})")
+    add = parser.add_argument_group(FIX_EDIT).add_argument
+    add("--original", type=Path, metavar="PATH", help="the picture before the edit, or a folder of them by name")
+    add = parser.add_argument_group(f"{FIT} and {FIX_EDIT}").add_argument
+    add("--paste", action="store_true", default=None, help="paste what was redrawn on the full-size original")
+    add = parser.add_argument_group(f"style, {FIT} and {FIX_EDIT}").add_argument
+    add("--mask", type=Path, metavar="FILE", help="white where the reference counts, where to fit, or on the inpaint")
+    add("--invert-mask", action="store_true", help="black there instead")
+
+
+def curve_maker(arguments: Namespace, report: Report) -> CurveMaker:
     if arguments.invert_mask and not arguments.mask:
         raise InputError("--invert-mask needs a --mask.")
-    if arguments.model == FIT:
-        return _fitter(arguments, report)
+    if arguments.model in MODES:
+        return (_fitter if arguments.model == FIT else _fixer)(arguments, report)
     path = find_weights(arguments.model)
     return _saved(path, arguments, report) if kind_of(path) == curve_files.KIND else _predictor(arguments)
 
 
 def guides(arguments: Namespace) -> list[Path]:
     """The pictures that the options name."""
-    named = [path for path in (arguments.reference, arguments.target, arguments.source, arguments.mask) if path]
+    named = [path for option in PICTURE_OPTIONS if (path := getattr(arguments, option, None))]
     return [picture for path in named for picture in (find_pictures(path) if path.is_dir() else [path])]
 
 
+def take_only(arguments: Namespace, *taken: str) -> None:
+    """Refuses this file's other options."""
+    for option in OPTIONS:
+        if option not in taken and getattr(arguments, option, None) is not None:
+            raise InputError(f"{arguments.model} takes no --{option}.")
+
+
 def _predictor(arguments: Namespace) -> CurveMaker:
-    model, style = load(arguments.model), None
-    _refuse(arguments, "target", "source", "locality", *(() if model.takes_style else ("reference", "mask")))
+    model, style = load(arguments.model).to(arguments.device), None
+    take_only(arguments, *(("reference", "mask") if model.takes_style else ()))
     if model.takes_style:
         if not arguments.reference:
             raise InputError(f"{model.name} needs a reference: add --reference and the picture whose look to copy.")
@@ -51,60 +81,100 @@ def _predictor(arguments: Namespace) -> CurveMaker:
     return lambda pixels, _: model.predict(model.downsample(pixels), style=style)
 
 
-def _fitter(arguments: Namespace, report: Callable[[str], None]) -> CurveMaker:
-    _refuse(arguments, "reference")
+def _fitter(arguments: Namespace, report: Report) -> CurveMaker:
+    take_only(arguments, "target", "source", "locality", "mask", "paste")
     if not arguments.target:
         raise InputError(f"{FIT} needs --target and the edited picture.")
     locality = DEFAULT_LOCALITY if arguments.locality is None else arguments.locality
     check_locality(locality)
-    mask = _mask(arguments)
+    mask, paste = _mask(arguments), getattr(arguments, "paste", None)
 
-    def fit(source: Tensor, target: Tensor, name: Path) -> Curves:
+    def fit(source: Tensor, target: Tensor, name: Path) -> Fit:
         found = fit_curves(source, target, locality, mask, arguments.invert_mask)
         if found.advice:
             report(f"{name}: {found.advice} To copy another picture's look, use `mct style` with --reference.")
-        return found.curves
+        return found
 
-    if arguments.target.is_dir():
-        if arguments.source:
+    if arguments.source:
+        if arguments.target.is_dir():
             raise InputError("With --source, --target must be one picture, not a folder.")
-        edit_of = _edit_finder(arguments.target)
-        return lambda pixels, job: fit(pixels, read_photo(edit_of(job)).pixels, job.source)
-    target = read_photo(arguments.target).pixels
-    if not arguments.source:
-        return lambda pixels, job: fit(pixels, target, job.source)
-    return _for_all(fit(read_photo(arguments.source).pixels, target, arguments.source), "--source", report)
+        if paste:
+            raise InputError("--paste puts an edit on its own original, so it takes no --source.")
+        source, target = (read_photo(path).pixels for path in (arguments.source, arguments.target))
+        return _for_all(fit(source, target, arguments.source).curves.to(arguments.device), "--source", report)
+    edit_of = _partners(arguments.target, "edit")
+
+    def make(pixels: Tensor, job: Job) -> Curves | Grade:
+        edit = edit_of(job)
+        found = fit(pixels, edit, job.source)
+        if found.unrelated:
+            return found.curves
+        report(f"{job.source}: {found.summary}")
+        if not paste:
+            return found.curves
+        return Grade(found.curves, lambda lifted: paste_edit(lifted, align_edit(edit, pixels), found.missed))
+
+    return make
 
 
-def _saved(path: Path, arguments: Namespace, report: Callable[[str], None]) -> CurveMaker:
-    _refuse(arguments, "target", "source", "locality", "reference", "mask")
+def _fixer(arguments: Namespace, report: Report) -> CurveMaker:
+    take_only(arguments, "original", "mask", "paste")
+    if not arguments.original:
+        raise InputError(f"{FIX_EDIT} needs --original and the picture before the edit.")
+    original_of, mask = _partners(arguments.original, "original"), _mask(arguments)
+    if mask is not None and arguments.invert_mask:
+        mask = 1 - mask
+
+    def make(pixels: Tensor, job: Job) -> Curves | Grade:
+        original = original_of(job)
+        fix = fix_edit_drift(pixels, original, mask)
+        for notice in fix.notices:
+            report(f"{job.source}: {notice}")
+        if arguments.paste:
+            return Grade(fix.curves, lambda fixed: paste_edit(original, align_edit(fixed, original), fix.changed))
+        if fix.pasted and len(pixels) == 1:  # what lies outside the mask is already right
+            return Grade(fix.curves, lambda fixed: paste_edit(pixels, fixed, fix.changed > 0))
+        return fix.curves
+
+    return make
+
+
+def _saved(path: Path, arguments: Namespace, report: Report) -> CurveMaker:
+    take_only(arguments)
     curves = curve_files.load_curves(path, count=2)
     if len(curves) > 1:
         raise InputError(f"{path} holds the curves of a clip. For photos, save it with global_look on.")
-    return _for_all(curves, "the source of the curves", report)
+    return _for_all(curves.to(arguments.device), "the source of the curves", report)
 
 
-def _for_all(curves: Curves, source: str, report: Callable[[str], None]) -> CurveMaker:
+def _for_all(curves: Curves, source: str, report: Report) -> CurveMaker:
     def shared(pixels: Tensor, job: Job) -> Curves:
-        if not curves.suits(pixels.shape[1], pixels.shape[2]):
+        suited = for_picture(curves, pixels)
+        if suited is not curves:
+            report(f"{job.source}: {ANOTHER_PICTURE}")
+        if not suited.suits(pixels.shape[1], pixels.shape[2]):
             report(f"{job.source} has another shape than {source}, which should be the uncropped frame.")
-        return curves
+        return suited
 
     return shared
 
 
-def _edit_finder(folder: Path) -> Callable[[Job], Path]:
-    edits: dict[str, list[Path]] = defaultdict(list)
-    for path in find_pictures(folder):
-        edits[pairing_name(path.relative_to(folder))].append(path)
+def _partners(path: Path, kind: str) -> Callable[[Job], Tensor]:
+    """For each input the one picture at the path, or from a folder the picture of its own name."""
+    if not path.is_dir():
+        pixels = read_photo(path).pixels
+        return lambda _: pixels
+    named: dict[str, list[Path]] = defaultdict(list)
+    for each in find_pictures(path):
+        named[pairing_name(each.relative_to(path))].append(each)
 
-    def edit_of(job: Job) -> Path:
-        found = edits.get(pairing_name(job.name), [])
+    def partner_of(job: Job) -> Tensor:
+        found = named.get(pairing_name(job.name), [])
         if len(found) != 1:
-            raise InputError(f"{job.source} has {'several edits' if found else 'no edit'} of its name in {folder}.")
-        return found[0]
+            raise InputError(f"{job.source} has {f'several {kind}s' if found else f'no {kind}'} of its name in {path}.")
+        return read_photo(found[0]).pixels
 
-    return edit_of
+    return partner_of
 
 
 def _mask(arguments: Namespace) -> Tensor | None:
@@ -116,9 +186,3 @@ def _mask(arguments: Namespace) -> Tensor | None:
     if selects_nothing(mask, arguments.invert_mask):
         raise InputError(f"The mask {arguments.mask} selects nothing. Paint it, leave it out, or switch --invert-mask.")
     return mask
-
-
-def _refuse(arguments: Namespace, *options: str) -> None:
-    for option in options:
-        if getattr(arguments, option) is not None:
-            raise InputError(f"{arguments.model} takes no --{option}.")

@@ -1,89 +1,124 @@
-"""Tells what was redrawn from what was only relit. Curves fitted to a redrawn region would leave its ghost."""
+"""Tells what was redrawn from what was only relit. Curves fitted to a redrawn region would leave its ghost.
+
+New light brings new edges too, but they are soft, sparse or parallel, and the source's texture survives between them.
+The maps here are small, [1, rows, columns], and sigmas are in their cells.
+"""
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from ..ops.filters import blurred, dilated, size_of, typical, within
+from ..ops.filters import Size, blurred, dilated, mean, size_of
 from ..utils.tensors import linear_step
 from .preprocess import Pair
 
-MAP_SIDE = 96
-FAINTEST_EDGE, STEP_PER_DETAIL = 0.005, 8  # in the band-passed picture, and the height of a step for each unit there
-# The share of an edge's energy that may go unexplained. Editors that move every edge a little get more.
-MIN_SLACK, MAX_SLACK = 0.025, 0.15
-VISIBLE_MISSES = 0.008, 0.027  # on a smooth area, and among detail
-WALKS = 60
-WALLED_IN = 0.25
-SPECK = 0.18  # edges sparser than this enclose nothing
+VISIBLE_SLOPE, FAINTEST_SLOPE = (0.004, 0.012), 0.001  # grey levels from 0 to 1, per pixel
+MAX_GRAIN = 0.01
+SOFT_SIGMA, SOFT_SHARE = (
+    1.8,
+    (0.35, 0.55),
+)  # soft edges keep this share of their energy through a blur of so many pixels
+EDGE_SIGMA, AREA_SIGMA = 1.5, 3.0
+# Densities of unshared edges: that prove a redrawing, and that belong to one if they touch it.
+REDRAWN, DOUBTFUL = 0.2, 0.12
+# In a picture whose surviving parts changed this much, new edges are likelier to be light, above all bright ones.
+RELIT_CHANGE, MORE_IF_RELIT, MORE_IF_BRIGHTER = (0.04, 0.11), 0.32, 0.22
+MAX_GROWTH = 16  # steps of two cells
+SURVIVES = -0.1
+VISIBLE_ERROR, GLARING_ERROR = 0.025, 0.08
+WALKS, ENCLOSED = 24, 0.5
+SHARED_BY_CHANCE, FEW_EDGES = 0.13, 0.07
 
 
-def new_edges(pair: Pair, graded: Tensor) -> tuple[Tensor, float]:
-    """A small map of the height of edges that either picture has and the other lacks, and their share of all.
+class Edges(NamedTuple):
+    """Local densities, from 0 to 1."""
 
-    `graded` is the source under the best overall grade. What that explains is not new.
+    visible: Tensor  # of edges in either picture
+    shared: Tensor  # of those whose orientation is the same in both
+    of_light: Tensor  # of the target's new edges that are soft or run one way, like a lamp's or a beam's
+    lost: Tensor  # of the source's edges that left no trace
+
+    def unrelated(self, weights: Tensor) -> bool:
+        visible, shared, of_light, _ = (float(mean(each, weights)) for each in self)
+        return max(shared, 0) < SHARED_BY_CHANCE * (visible - of_light / 2 - FEW_EDGES)
+
+
+def compare_edges(pair: Pair, graded: Tensor, size: Size) -> Edges:
+    """`graded` is the source under the best global grade."""
+    greys = blurred(torch.stack([graded.mean(0).clamp(0, 1), pair.target.mean(0)]), 0.7)
+    down, across = (_slope(greys, axis) for axis in (1, 2))
+    energy = down.square() + across.square()
+    light = blurred(greys, 3.0) + 0.05
+    # An edge that has fallen into shadow is not expected to show.
+    expected, found = energy[0].sqrt() * (light[1] / light[0]).clamp(max=1), energy[1].sqrt()
+    grain = min(3 * float(found.flatten()[::7].quantile(0.1)), MAX_GRAIN)
+    visible = linear_step(torch.maximum(expected, found) - grain, *VISIBLE_SLOPE)
+    visible *= linear_step(blurred(pair.covered[0], 1.0), 0.95, 0.99)
+    # Orientations are compared by twice their angle, because new light may reverse an edge.
+    cosine, sine = torch.stack([across.square() - down.square(), 2 * across * down]) / (energy + FAINTEST_SLOPE**2)
+    agreement = cosine[0] * cosine[1] + sine[0] * sine[1]
+    new = visible * (1 - agreement.relu()) * (found > 2 * expected)
+    lost = visible * (expected > 8 * found)
+    coarse = blurred(torch.stack([down[1], across[1]]), SOFT_SIGMA).square().sum(0)
+    planes = torch.stack([visible, visible * agreement, lost, new, new * cosine[1], new * sine[1], coarse, energy[1]])
+    visible, shared, lost, new, cosine, sine, coarse, fine = blurred(planes, EDGE_SIGMA, size)[:, None]
+    soft = new * linear_step(coarse / (fine + 1e-9), *SOFT_SHARE)
+    return Edges(visible, shared, torch.maximum(torch.hypot(cosine, sine), soft), lost)
+
+
+def unshared(edges: Edges) -> Tensor:
+    return edges.visible - 1.5 * edges.shared
+
+
+def redrawn_regions(edges: Edges, change: Tensor, error: Tensor) -> Tensor:
+    """1 on what was redrawn.
+
+    `change` is the target less the source, and `error` the target less a fit too stiff to follow objects or lamps.
     """
-    source, target, covered, weights = pair
-    size = within(size_of(target), min(MAP_SIDE**2, target[0].numel() / 2))
-    contrast = ((target.std(correction=0) + 0.01) / (source.std(correction=0) + 0.01)).clamp(0.5, 4)
-    fine = blurred(torch.cat([source * contrast, target, target - graded]), 0.8)
-    detail, error = ((fine - blurred(fine, 2.0)) * linear_step(blurred(covered, 2.0), 0.95, 0.99)).split(6)
-    products = blurred(detail[:, None] * detail, 1.2, size).permute(2, 3, 0, 1)
-    weights = blurred(weights, 0.5, size)[0]
-    strength = products.diagonal(0, 2, 3).unflatten(2, (2, 3)).mean(3).amax(2)
-    unlike = torch.maximum(_unexplained(products), _unexplained(products.roll((3, 3), (2, 3))))
-    missing = torch.minimum(unlike, blurred(error.square().mean(0), 1.2, size))
-
-    # Grain is unexplained everywhere. The quieter part of the picture says how much there is.
-    grain = missing[weights >= weights.max() / 2].quantile(0.25).clamp(max=(2 * FAINTEST_EDGE) ** 2)
-    floor = FAINTEST_EDGE**2 + 3 * grain
-    visible = linear_step(strength / floor, 1, 4) * weights
-    slack = (6 * typical(missing / (strength + floor), visible)).clamp(MIN_SLACK, MAX_SLACK)
-    new = missing > floor + slack * strength
-    # Against a flat target any grade leaves little error, so here only the edges themselves are compared.
-    foreign = unlike > floor + 0.1 * strength
-    return (new * missing.sqrt() * STEP_PER_DETAIL)[None], float(
-        (foreign * visible).sum() / (visible.sum() + 0.05 * weights.sum() + 1e-9)
-    )
+    size = size_of(edges.visible)
+    relit = linear_step(mean(misfit(change, size), edges.shared.relu().square()), *RELIT_CHANGE)
+    wrong = blurred(error.square().mean(0, keepdim=True), 0.8, size).sqrt()
+    gained = blurred(blurred(error.mean(0, keepdim=True), 0.8, size), AREA_SIGMA)
+    brighter = linear_step(gained / (blurred(wrong, AREA_SIGMA) + 1e-6), 0, 0.4)
+    density = unshared(edges) * (wrong > VISIBLE_ERROR)
+    needed = REDRAWN + relit * (MORE_IF_RELIT + MORE_IF_BRIGHTER * brighter)
+    found = (
+        blurred((density - edges.of_light + edges.lost * (density > 0)).clamp(-0.3, 1), AREA_SIGMA) > needed
+    ).float()
+    if not found.any():
+        return found
+    found = grown(found, density > DOUBTFUL * (1 + relit), MAX_GROWTH)
+    miss, undecided = misfit(error, size), unshared(edges) > SURVIVES
+    glaring = miss > max(GLARING_ERROR, 3 * float(miss.median()))
+    found = grown(filled(found, undecided & (miss > VISIBLE_ERROR)), undecided & glaring, MAX_GROWTH // 4)
+    # An object's outline may run along an old edge by chance.
+    return dilated(grown(found, glaring, 1), 1)
 
 
-def _unexplained(products: Tensor) -> Tensor:
-    """What is left of the last three planes' detail after the best modest mix of the first three."""
-    given, shared, wanted = products[..., :3, :3], products[..., :3, 3:], products[..., 3:, 3:]
-    energy = wanted.diagonal(0, 2, 3).sum(2)
-    # With this ridge, a gain of 15 explains only half of an edge.
-    mix: Tensor = torch.linalg.solve(given + (0.004 * energy + 1e-8)[..., None, None] * torch.eye(3), shared)
-    return (energy - (mix * shared).sum((2, 3))).relu() / 3
+def grown(seeds: Tensor, allowed: Tensor, steps: int) -> Tensor:
+    """Hysteresis: the seeds, and what is allowed and joined to them within that many steps."""
+    for _ in range(steps):
+        seeds = torch.maximum(seeds, (blurred(seeds, 0.8) > 0.005) * allowed)
+    return seeds
 
 
-def misfit(error: Tensor, like: Tensor) -> Tensor:
-    """The size of the error around each point of a small map, with grain averaged out."""
-    return blurred(error, 0.8, size_of(like)).square().mean(0, keepdim=True).sqrt()
+def filled(regions: Tensor, undecided: Tensor) -> Tensor:
+    """The regions with their plain insides, by the random walker (Grady, 2006).
 
-
-def regions(new: Tensor, error: Tensor, weights: Tensor) -> Tensor:
-    """The new edges and what they enclose, given the error of a fit too stiff to follow either.
-
-    A flat new object and a pool of soft light both leave an error. The one is bounded by new edges, the other fades
-    into the rest. So each such point is judged by which of the two a random walk from it would reach first,
-    and by whether the edges it reaches are high enough to account for its error.
+    An undecided cell joins if a walk from it is likelier to meet a region than a cell that is decided against.
     """
-    size = misfit(error, new)
-    usual = typical(size, blurred(weights, 0.5, size_of(new)))
-    heights = dilated(new, 2)
-    walls = dilated(new * (blurred(new.sign(), 4.0) > SPECK), 1) > 0
-    undecided = (size > (2.5 * usual).clamp(0.025, 0.06)) & ~walls
-    reached = sides = torch.cat([~undecided, walls, walls * heights])
+    undecided = undecided & (regions == 0)
+    reached = ends = torch.cat([regions, (~undecided).float()])
     for _ in range(WALKS if undecided.any() else 0):
-        reached = torch.where(undecided, blurred(reached, 1.5), sides)
-    anything, any_wall, height = reached.split(1)
-    enclosed = undecided & (any_wall > WALLED_IN * anything) & (height > WALLED_IN * size * anything)
-    return dilated(((new > 0) | enclosed).float(), 1)
+        reached = torch.where(undecided, blurred(reached, 1.5), ends)
+    return (reached[:1] > ENCLOSED * reached[1:] + 0.02).float()
 
 
-def confirmed(regions: Tensor, source: Tensor, error: Tensor) -> Tensor:
-    """Each of the regions, whole, in which a flexible fit still misses visibly somewhere."""
-    detail = blurred((source - blurred(source, 2.0)).square().mean(0), 2.0, size_of(regions)).sqrt()
-    found = regions * (misfit(error, regions) > (2 * detail).clamp(*VISIBLE_MISSES))
-    while not torch.equal(found, grown := regions * dilated(found, 1)):
-        found = grown
-    return found
+def misfit(error: Tensor, size: Size) -> Tensor:
+    """The RMS over the channels of the error around each cell, with grain averaged out."""
+    return blurred(error, 0.8, size).square().mean(0, keepdim=True).sqrt()
+
+
+def _slope(planes: Tensor, axis: int) -> Tensor:
+    return torch.gradient(planes, dim=axis)[0] if planes.shape[axis] > 1 else torch.zeros_like(planes)

@@ -1,83 +1,71 @@
 """Brings a source and its target to one small size and one frame."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from ..ops.filters import Size, blurred, mean, scaled, size_of, within
+from ..ops.filters import Size, scaled, size_of, within
 from ..ops.masks import fitted_mask
 from ..ops.resize import resize
-from ..utils.tensors import clamp01, subsample, to_float
-from . import alignment
-from .least_squares import overall_curves, regraded
-from .sharpness import equally_sharp
-
-WORKING_PIXELS = 224**2
+from ..utils.tensors import allocate, clamp01, subsample, to_float
+from .alignment import Alignment
 
 
 class Pair(NamedTuple):
     source: Tensor  # [3, height, width]
     target: Tensor
-    covered: Tensor  # [1, height, width], 1 where both have pixels
-    weights: Tensor  # and where the mask selects them, too
+    covered: Tensor  # [1, height, width], 1 where both have visible pixels
+    weights: Tensor  # the same, where the mask selects them too
+    averaged: bool = True  # its pixels may be means of finer ones
 
 
-def prepare(source: Tensor, target: Tensor, mask: Tensor | None, invert_mask: bool) -> Pair:
-    """From one frame of each, [1, height, width, channels], and a mask [1, height, width] of any size."""
-    pixels = min(WORKING_PIXELS, *(1.5 * side.shape[1] * side.shape[2] for side in (source, target)))
-    planes, target_planes = _reduced(source, pixels), _reduced(target, pixels)
-    size = size_of(planes)
-    selected = torch.ones(1, *size)
-    if mask is not None:
-        selected = _planes(fitted_mask(mask, mask.shape[1], mask.shape[2], invert_mask)[..., None], size)
-    # A pixel on the mask's edge is partly what the mask leaves out.
-    selected = (selected / selected.max().clamp(min=1e-12)) ** 4
-
-    averaged = _aligned(planes, target_planes, selected)
-    if source.shape[1:3] != target.shape[1:3]:
-        return averaged
-    # If the edit changed only colours, single pixels show it exactly, where averages would blur its curves.
-    opaque = _opacity(planes, target_planes)
-    return min(averaged, Pair(_picked(source, size), _picked(target, size), opaque, opaque * selected), key=_grain)
+def shape_of(image: Tensor) -> Size:
+    return image.shape[1], image.shape[2]
 
 
-def _aligned(source: Tensor, target: Tensor, selected: Tensor) -> Pair:
-    places = alignment.places_in_target(source[:3], target[:3], selected)
-    if places is None:
-        target, covered = scaled(target, size_of(source)), torch.ones_like(selected)
-    else:
-        (target,), (covered,) = alignment.sampled(target, places)
-    covered = covered * _opacity(source, target)
-    source, target = equally_sharp(source[:3], target[:3], covered * selected)
-    return Pair(clamp01(source), clamp01(target), covered, covered * selected)
+def reduced(image: Tensor, pixels: float, oversampling: int = 1) -> Tensor:
+    """One frame as RGB planes, and for RGBA a fourth: the share of each pixel that is not wholly transparent.
 
-
-def _opacity(source: Tensor, target: Tensor) -> Tensor:
-    return clamp01(torch.cat([source[3:], target[3:]])).prod(0, keepdim=True).pow(4)
-
-
-def _grain(pair: Pair) -> float:
-    """The fine part of the error that one overall grade leaves."""
-    error = pair.target - clamp01(regraded(pair.source, overall_curves(pair.source, pair.target, pair.weights)))
-    return float(mean((error - blurred(error, 1.5)).square().clamp(max=0.003), pair.weights))
-
-
-def _picked(picture: Tensor, size: Size) -> Tensor:
-    return clamp01(to_float(subsample(picture, *size)[0, ..., :3].cpu())).movedim(-1, 0).contiguous()
-
-
-def _reduced(picture: Tensor, pixels: float) -> Tensor:
-    """RGB planes, and for RGBA a fourth: the share of each pixel that is not wholly transparent."""
-    size = within((picture.shape[1], picture.shape[2]), pixels)
-    colours = _planes(picture, size)[:3]
-    if picture.shape[3] == 3:
+    An area resize has whole-pixel windows, whose centres jitter. `oversampling` leaves the last step to a filter.
+    """
+    size = within(shape_of(image), pixels)
+    colours = _planes(image, size, oversampling)[:3]
+    if image.shape[3] == 3:
         return colours
-    return torch.cat([colours, _planes((to_float(picture[..., 3:]) > 0).float(), size)])
+    return torch.cat([colours, _planes((to_float(image[..., 3:]) > 0).float(), size, 1)])
 
 
-def _planes(image: Tensor, size: Size) -> Tensor:
-    # Area averages do most of the way quickly, but their whole-pixel windows would jitter at the last.
-    height, width = (min(given, 3 * wanted) for given, wanted in zip(image.shape[1:3], size, strict=True))
-    reduced = resize(image, height, width).cpu()[0]
-    return scaled(reduced.movedim(-1, 0), size).contiguous()
+def reduced_mask(mask: Tensor, size: Size, invert: bool = False) -> Tensor:
+    """[1, height, width] on the CPU, from one frame of any size."""
+    return clamp01(fitted_mask(mask, *size, invert).cpu())
+
+
+def aligned_pair(source: Tensor, target: Tensor, selected: Tensor, alignment: Alignment, mode: str) -> Pair:
+    """From the planes of `reduced`."""
+    target, covered = alignment.applied(target, size_of(source), mode)
+    for alpha in (source[3:], target[3:]):
+        covered = covered * alpha.clamp(0, 1).pow(4) if len(alpha) else covered
+    return Pair(source[:3], target[:3].clamp(0, 1), covered, covered * selected)
+
+
+def full_size_masks(maps: Sequence[Tensor], like: Tensor) -> Tensor:
+    """Small maps, [1, rows, columns] each, as one mask with the size and device of a picture."""
+    out = allocate((len(maps), *shape_of(like)), torch.float32, like.device)
+    for frame, small in zip(out, maps, strict=True):
+        if (lowest := float(small.min())) == float(small.max()):
+            frame.fill_(lowest)
+        else:
+            frame.copy_(fitted_mask(small.to(like.device), *shape_of(like), invert=False)[0]).clamp_(max=1)
+    return out
+
+
+def subsampled(image: Tensor, size: Size) -> Tensor:
+    """Single pixels as RGB planes."""
+    return clamp01(to_float(subsample(image, *size)[0, ..., :3].cpu())).movedim(-1, 0).contiguous()
+
+
+def _planes(image: Tensor, size: Size, oversampling: int) -> Tensor:
+    height, width = (min(given, oversampling * wanted) for given, wanted in zip(shape_of(image), size, strict=True))
+    return scaled(resize(image, height, width).cpu()[0].movedim(-1, 0), size).contiguous()

@@ -5,35 +5,40 @@ import math
 import torch
 from torch import Tensor
 
-from ..ops.filters import blurred
+from ..ops.filters import band_pass, blurred
+from .preprocess import Pair
 
-RADII = (0.45, 0.55, 0.7, 0.9, 1.2, 1.6, 2.2)
+SIGMAS = (0.45, 0.55, 0.7, 0.85, 1.0, 1.15, 1.35, 1.6, 2.0)
+CLOSE_ENOUGH = 0.15  # the gaps are logarithms of a ratio of contrasts
 # A target may really have gained local contrast, as by dehazing, so it gets more leeway that way.
-SOFTER, SHARPER = -0.1, 0.25
+SOFTER, SHARPER = -0.1, 0.13
 
 
-def equally_sharp(source: Tensor, target: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-    greys = torch.stack([source.mean(0), target.mean(0)])
-    gap = _sharpness_gap(greys, weights)
+def equally_sharp(pair: Pair) -> Pair:
+    greys = torch.stack([pair.source.mean(0), pair.target.mean(0)])
+    gap = _sharpness_gap(greys, pair.weights)
     if SOFTER < gap < SHARPER:
-        return source, target
+        return pair
     sharper, best = int(gap > 0), None
-    for radius in RADII:
+    for sigma in SIGMAS:
         trial = greys.clone()
-        trial[sharper] = blurred(greys[sharper], radius)
-        if abs(left := _sharpness_gap(trial, weights)) > abs(gap):
+        trial[sharper] = blurred(greys[sharper], sigma)
+        if abs(left := _sharpness_gap(trial, pair.weights)) > abs(gap):
             break
-        gap, best = left, radius
+        gap, best = left, sigma
+        if abs(gap) < CLOSE_ENOUGH:
+            break
     if best is None:
-        return source, target
-    return (source, blurred(target, best)) if sharper else (blurred(source, best), target)
+        return pair
+    if sharper:
+        return pair._replace(target=blurred(pair.target, best))
+    return pair._replace(source=blurred(pair.source, best))
 
 
 def _sharpness_gap(greys: Tensor, weights: Tensor) -> float:
     """Above 0 if the target's fine detail follows the source's more strongly than its coarse detail does."""
-    soft = blurred(greys, 1.5)
-    bands = torch.stack([greys - soft, soft - blurred(soft, 3.0)])
-    bands = bands * (blurred(bands[1].square(), 4.0) + 0.004**2).rsqrt()  # whatever the local contrast
+    soft, band, gain = band_pass(greys, 1.5, 3.0)
+    bands = torch.stack([greys - soft, band]) * gain
     fine, coarse = ((bands * bands[:, :1] * weights).mean((2, 3)) + 1e-4).tolist()
     if min(*fine, *coarse) <= 1e-3:
         return 0.0  # nothing in common to judge by

@@ -28,14 +28,17 @@ def blurred(planes: Tensor, sigma: float, size: Size | None = None) -> Tensor:
     return _gaussian(planes.shape[-2], height, sigma) @ (planes @ _gaussian(planes.shape[-1], width, sigma).T)
 
 
-def local_contrast(planes: Tensor, fine: float = 0.7, coarse: float = 2.5, size: Size | None = None) -> Tensor:
-    """A difference of Gaussians divided by its local RMS, which a change of light or colour leaves much the same.
+def band_pass(planes: Tensor, fine: float, coarse: float, size: Size | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    """The planes blurred by the sigma `fine`, the difference of Gaussians, and the reciprocal of its local RMS."""
+    smooth = blurred(planes, fine, size)
+    band = smooth - blurred(smooth, coarse)
+    return smooth, band, blurred(band.square(), 1.2 * coarse).add_(FAINTEST_DETAIL**2).rsqrt_()
 
-    `fine` and `coarse` are the two sigmas. With a `fine` of 0 it is a high-pass, and `size` is not used.
-    """
-    sharp = blurred(planes, fine, size) if fine else planes
-    band = sharp - blurred(sharp, coarse)
-    return band * blurred(band.square(), 1.2 * coarse).add_(FAINTEST_DETAIL**2).rsqrt_()
+
+def local_contrast(planes: Tensor, fine: float = 0.7, coarse: float = 2.5, size: Size | None = None) -> Tensor:
+    """A band-pass at unit contrast, which a change of light or colour leaves much the same."""
+    _, band, gain = band_pass(planes, fine, coarse, size)
+    return band * gain
 
 
 def scaled(planes: Tensor, size: Size) -> Tensor:
@@ -45,7 +48,13 @@ def scaled(planes: Tensor, size: Size) -> Tensor:
 
 
 def dilated(planes: Tensor, reach: int) -> Tensor:
-    return F.max_pool2d(planes, 2 * reach + 1, 1, reach)
+    """The maximum over squares of side 2 * reach + 1. Shifted copies are many times faster than `max_pool2d`."""
+    for axis in (-1, -2):
+        given, planes, side = planes, planes.clone(), planes.shape[axis]
+        for step in range(1, min(reach, side - 1) + 1):
+            for to, start in ((0, step), (step, 0)):
+                planes.narrow(axis, to, side - step).clamp_(min=given.narrow(axis, start, side - step))
+    return planes
 
 
 def mean(planes: Tensor, weights: Tensor) -> Tensor:
@@ -62,7 +71,7 @@ def centres(count: int) -> Tensor:
     return (torch.arange(count, dtype=torch.float32, device="cpu") + 0.5) * (2 / count) - 1
 
 
-@functools.lru_cache(256)
+@functools.lru_cache(512)
 @torch.inference_mode(False)
 def _gaussian(given: int, wanted: int, sigma: float) -> Tensor:
     away = (centres(wanted)[:, None] - centres(given)) * (wanted / 2 / sigma)

@@ -3,32 +3,15 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from edits import disc, graded, headline, quarter, relit
 from hypothesis import given
 from hypothesis import strategies as st
 from support import LEVEL, coordinates, psnr, sample, smooth_sky
 
 from mct_nodes import InputError, fit_curves, slice_curves
+from mct_nodes.fitting import align_edit, fix_edit_drift, paste_edit
 from mct_nodes.ops.resize import resize
 from mct_nodes.utils.tensors import from_float
-
-
-def graded(image):
-    return image ** torch.tensor([0.7, 0.9, 1.3]) * 0.9 + 0.04
-
-
-def relit(image):
-    down, across = coordinates(image)
-    pool = (-((down - 0.3) ** 2 + (across - 0.3) ** 2) / 0.04).exp()
-    return graded(image) * (0.6 + 0.4 * pool)
-
-
-def disc(image, radius=0.17):
-    down, across = coordinates(image)
-    return (down - 0.6) ** 2 + (across - 0.65) ** 2 < radius**2
-
-
-def quarter(image):
-    return resize(image, image.shape[1] // 4, image.shape[2] // 4)
 
 
 def lifted(image, *pair, **options):
@@ -65,13 +48,16 @@ def test_a_picture_fitted_to_itself_is_unchanged():
         pytest.param((slice(56, None), slice(None, -56)), (228, 228), id="a corner"),
         pytest.param((slice(None), slice(None)), (128, 208), id="squeezed"),
         pytest.param((slice(64, -64), slice(None)), (144, 192), id="cropped to another shape"),
+        pytest.param((slice(None), slice(None, 340)), (256, 170), id="one side"),
+        pytest.param((slice(30, 350), slice(40, 300)), (320, 260), id="an off-centre crop"),
     ],
 )
 def test_a_moved_and_grainy_target_is_aligned(window, size):
     image = sample("portrait", 512)
     target = resize(relit(image)[0][window][None], *size)
     fit = fit_curves(resize(image, 256, 256), target + 0.02 * torch.randn_like(target))
-    assert psnr(slice_curves(image, fit.curves), relit(image)) > 35
+    result, wanted = slice_curves(image, fit.curves), relit(image)
+    assert psnr(result[0][window], wanted[0][window]) > 35 and psnr(result, wanted) > 35
     assert fit.missed.mean() < 0.02
 
 
@@ -108,13 +94,80 @@ def test_a_redrawn_region_leaves_no_ghost_and_is_marked(name, paint):
     [lambda: sample("hazy", 384), lambda: smooth_sky(sun=0), lambda: smooth_sky(sun=0) * 0.15],
     ids=["leaves", "sky", "night"],
 )
-def test_a_new_hard_shadow_leaves_no_halo_and_is_marked(scene):
+def test_a_new_hard_shadow_is_followed_without_a_halo(scene):
     image = scene()
     down, across = coordinates(image)
-    shadow = (across + 0.4 * down - 0.85).abs() < 0.12
-    fit = fit_curves(image, graded(image) * (1 - 0.5 * shadow))
-    assert (slice_curves(image, fit.curves) - graded(image)).abs().max() < 6 * LEVEL
-    assert fit.missed[0][shadow[..., 0]].min() > 0.9
+    away = (across + 0.4 * down - 0.85).abs() - 0.12
+    target = graded(image) * (1 - 0.5 * (away < 0))
+    fit = fit_curves(image, target)
+    clear = (away.abs() > 0.03)[..., 0]
+    assert (slice_curves(image, fit.curves) - target)[0][clear].abs().max() < 6 * LEVEL
+    assert fit.missed[0][(away.abs() > 0.08)[..., 0]].max() < 0.05
+
+
+def lamp(image):
+    down, across = coordinates(image)
+    glow = (-((down - 0.4) ** 2 + (across - 0.7) ** 2) / 0.001).exp()
+    return (image * (torch.tensor([0.2, 0.25, 0.4]) + glow * torch.tensor([1.2, 0.9, 0.3])) + 0.3 * glow).clamp(0, 1)
+
+
+def beam(image):
+    down, across = coordinates(image)
+    return image * (0.25 + 0.75 * torch.sigmoid((0.04 - (across - 0.3 * down - 0.35).abs()) * 200))
+
+
+def recoloured(image):
+    return torch.where(disc(image), image.flip(3), image)
+
+
+@pytest.mark.parametrize("edit", [lamp, beam, recoloured])
+@pytest.mark.parametrize("name", ["portrait", "courtyard"])
+def test_local_light_and_colour_are_kept_where_the_texture_survives(name, edit):
+    image = sample(name, 512)
+    fit = fit_curves(image, resize(edit(image), 256, 256))
+    left = quarter(slice_curves(image, fit.curves) - edit(image) + 0.5) - 0.5
+    kept = 1 - left.norm() / (quarter(edit(image)) - quarter(image)).norm()
+    assert kept > 0.85 and abs(fit.kept - kept) < 0.08 and f"{fit.kept:.0%} of the edit" in fit.summary
+    assert fit.missed.mean() < 0.04
+
+
+def test_a_grey_picture_takes_the_colours_of_its_colourised_copy():
+    image = sample("portrait", 512)
+    grey = image.mean(3, keepdim=True).expand_as(image)
+    assert psnr(lifted(grey, grey, quarter(image)), image) > psnr(grey, image) + 12
+
+
+def test_a_new_headline_leaves_no_ghost_and_is_pasted_in_place_from_a_cropped_edit():
+    image = sample("wren", 640)
+    wanted = torch.where(headline(image), 1.0, graded(image))
+    edit = wanted[:, 12:-40, 30:-70]
+    fit = fit_curves(image, edit)
+    result = slice_curves(image, fit.curves)
+    assert psnr(result, graded(image)) > 38 and fit.missed[0][headline(image)[..., 0]].min() > 0.9
+    assert psnr(paste_edit(result, align_edit(edit, image), fit.missed), wanted) > 38
+
+
+def test_a_long_clip_follows_its_edit_through_a_cut():
+    shots = [
+        torch.cat([sample(name, 200)[:, :96, 2 * n : 2 * n + 128] for n in range(7)]) for name in ("wren", "portrait")
+    ]
+    clip, edit = torch.cat(shots), torch.cat([relit(shots[0]), shots[1] * 0.6])
+    fit = fit_curves(clip, edit)
+    assert fit.curves.shots == 2 and fit.missed.shape == clip.shape[:3] and not fit.missed.any()
+    assert min(map(psnr, slice_curves(clip, fit.curves), edit)) > 35
+
+
+def test_a_float16_default_and_autocast_change_nothing():
+    image = sample("dull", 77)  # a size of its own, so that the filters are first made here
+    target = relit(image)[:, 3:]
+    torch.set_default_dtype(torch.float16)
+    try:
+        with torch.autocast("cpu", torch.bfloat16):
+            odd = fit_curves(image, target).curves.knots, fix_edit_drift(image * 0.95, image).curves.knots
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert torch.equal(odd[0], fit_curves(image, target).curves.knots)
+    assert torch.equal(odd[1], fix_edit_drift(image * 0.95, image).curves.knots)
 
 
 def test_fitting_around_an_inpaint_removes_the_seam():
@@ -162,20 +215,19 @@ def test_a_smooth_sky_stays_smooth_under_a_grainy_8_bit_target():
     assert (lifted(sky, quarter(sky), target) - graded(sky)).abs().max() < 3 * LEVEL
 
 
-def test_unrelated_pictures_get_one_gentle_grade_and_a_notice(pack):
-    image, other = sample("portrait"), sample("dull")
+@pytest.mark.parametrize("names", [("portrait", "dull"), ("wren", "pines"), ("courtyard", "hazy"), ("dull", "wren")])
+def test_unrelated_pictures_change_nothing_and_get_a_notice(pack, names):
+    image, other = map(sample, names)
     out = pack.call("MCTFitCurves", source=image, target=other)
     curves, missed = out["result"]
-    assert "Style Reference" in out["ui"]["text"][0] and missed.min() > 0.99
-    assert (curves.knots == curves.knots[:, :1, :1]).all() and (curves.knots.sum(3).diff(dim=3) > 0).all()
-    (result,) = pack.call("MCTCurveSlice", image=image, curves=curves)
-    torch.testing.assert_close(result.mean((1, 2)), other.mean((1, 2)), atol=0.02, rtol=0)
+    assert "Style Reference" in out["ui"]["warnings"][0] and missed.min() > 0.99
+    torch.testing.assert_close(pack.library.slice_curves(image, curves), image)
 
 
 def test_curves_on_a_picture_of_another_shape_come_with_a_notice(pack):
     image = sample("hazy", 600)
     (small,) = pack.call("MCTDownsample", image=image, keep_shape=True)
-    curves, _ = pack.call("MCTFitCurves", source=small, target=graded(small))
+    curves, _ = pack.call("MCTFitCurves", source=small, target=graded(small))["result"]
     assert isinstance(pack.call("MCTCurveSlice", image=image, curves=curves), tuple)
     out = pack.call("MCTCurveSlice", image=image[:, :, :300], curves=curves)
     assert "uncropped frame" in out["ui"]["text"][0] and psnr(out["result"][0], graded(image)[:, :, :300]) > 35
