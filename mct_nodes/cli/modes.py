@@ -23,6 +23,7 @@ from ..style import style_reference
 from ..utils.tensors import to_float
 from .plan import Job
 from .run import CurveMaker, Grade, Report
+from .video import SUFFIXES as VIDEO_SUFFIXES
 
 FIT, FIX_EDIT = "fit", "fix-edit"
 MODES = {
@@ -141,7 +142,10 @@ def _fixer(arguments: Namespace, report: Report) -> CurveMaker:
 
 def _saved(path: Path, arguments: Namespace, report: Report) -> CurveMaker:
     take_only(arguments)
-    curves = curve_files.load_curves(path, count=2)
+    only_videos = all(each.suffix.lower() in VIDEO_SUFFIXES for each in arguments.inputs)
+    curves = curve_files.load_curves(path, count=None if only_videos else 2)
+    if len(curves) > 1 and only_videos:
+        return lambda pixels, _: curves.to(pixels.device)
     if len(curves) > 1:
         raise InputError(f"{path} holds the curves of a clip. For photos, save it with global_look on.")
     return _for_all(curves.to(arguments.device), "the source of the curves", report)

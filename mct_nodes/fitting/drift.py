@@ -99,7 +99,8 @@ def _in_original_frame(mask: Tensor, image: Tensor, original: Tensor, placement:
 
 def _joined(frames: list[FrameFix], masks: Tensor | None, shape: Size) -> Tensor:
     """All the frames' knots on one grid, with each seam's correction inside its mask."""
-    grid, count = max(frame.knots.shape[:2] for frame in frames), max(frame.knots.shape[3] for frame in frames)
+    grid = max((frame.knots.shape[0], frame.knots.shape[1]) for frame in frames)
+    count = max(frame.knots.shape[3] for frame in frames)
     if any(frame.seam is not None for frame in frames):
         grid = within(shape, max(PASTED_NODES / len(frames), SEAM_NODES) if count == seams.KNOTS else SEAM_NODES)
     out = allocate((len(frames), *grid, 3, count, 3), torch.float32, CPU)

@@ -55,8 +55,8 @@ class FrameFix(NamedTuple):
 
 def fix_frame(image: Tensor, original: Tensor, mask: Tensor | None) -> FrameFix:
     if mask is not None and selects_nothing(mask, invert=False):
-        found = fix_frame(image, original, None)
-        return found._replace(problems=(Problem.EMPTY_MASK, *found.problems))
+        unmasked = fix_frame(image, original, None)
+        return unmasked._replace(problems=(Problem.EMPTY_MASK, *unmasked.problems))
     shapes = shape_of(original), shape_of(image)
     pixels = min(WORKING_SIDE**2, *(height * width for height, width in shapes))
     before, after = reduced(original, pixels), reduced(image, pixels)

@@ -39,7 +39,8 @@ def curve_basis(colours: Tensor, knots: int) -> Tensor:
 
 def identity_table(knots: int) -> Tensor:
     ramp = torch.linspace(0, 1, knots, dtype=torch.float32, device="cpu")[:, None]
-    return torch.block_diag(ramp, ramp, ramp)
+    table: Tensor = torch.block_diag(ramp, ramp, ramp)
+    return table
 
 
 def through_table(planes: Tensor, table: Tensor) -> Tensor:

@@ -32,7 +32,8 @@ def seam_change(pair: Pair, corrected: Tensor, mask: Tensor, grid: Size) -> tupl
 
     def step_to(reference: Tensor) -> tuple[Drift, float]:
         given, wanted = colours[:, pixels], (colours + reference - found)[:, pixels]
-        drift = estimate_drift(given, wanted, *[torch.ones_like(given[:1])] * 2, KNOTS)
+        weights = torch.ones_like(given[:1])
+        drift = estimate_drift(given, wanted, weights, weights, KNOTS)
         return drift, float((wanted - through_table(given, drift.table)).square().mean(0).median().sqrt())
 
     # An inpaint continues its surroundings, and the original under the rim shows how. Where that was blanked, as for
