@@ -50,7 +50,10 @@ def _average_band(
     for y in range(len(out)):
         for i in range(count):
             sums[i] = ZERO
-        for source_row in range(tops[y], bottoms[y]):
+        top = tops[y]
+        if mask is None and lowest is None:
+            top = _add_rows_in_threes(rows, top, bottoms[y], count, sums)
+        for source_row in range(top, bottoms[y]):
             row = rows[source_row]
             if mask is not None:
                 weigh(mask[source_row], ONE, channels, amounts)
@@ -82,6 +85,17 @@ def _average_band(
         if lowest is not None:
             for i in range(count):
                 lowest[i] = ONE
+
+
+@helper
+def _add_rows_in_threes(rows: Array, top: int, bottom: int, count: int, sums: Array) -> int:
+    """Returns the first row left over. Three streams keep more reads in flight than one, and add in the same order."""
+    while top + 3 <= bottom:
+        first, second, third = rows[top], rows[top + 1], rows[top + 2]
+        for i in range(count):
+            sums[i] = sums[i] + clamp01(decode(first[i])) + clamp01(decode(second[i])) + clamp01(decode(third[i]))
+        top += 3
+    return top
 
 
 @helper
