@@ -2,7 +2,7 @@
 
 from .curves import Curves
 from .errors import InputError
-from .fitting import fit_curves
+from .fitting import align_edit, fit_curves, fix_edit_drift, paste_edit
 from .grading.adjust import adjust_curves
 from .grading.global_grade import global_look
 from .grading.lut import fit_lut
@@ -20,16 +20,19 @@ __all__ = [
     "InputError",
     "Model",
     "adjust_curves",
+    "align_edit",
     "downsample",
     "fit_curves",
     "fit_lut",
     "fix_clip_drift",
+    "fix_edit_drift",
     "fix_video_drift",
     "global_look",
     "grade_video",
     "join_videos",
     "load",
     "load_curves",
+    "paste_edit",
     "save_curves",
     "slice_curves",
     "slice_video",
