@@ -67,9 +67,7 @@ def _grade_photos(run: Run, jobs: list[Job]) -> int:
 
 def _grade_photo(budget: WeightedSemaphore, run: Run, job: Job) -> None:
     with budget.taken(count_pixels(job.source)):
-        photo = read_photo(job.source)
-        lost = write_photo(job.output, run.graded(photo.pixels, job), photo, run.arguments.overwrite)
-        del photo  # before another thread takes its share of memory
+        lost = write_photo(job.output, *run.graded(read_photo(job.source), job), run.arguments.overwrite)
     if lost:
         run.report(f"{job.source}: not kept in {job.output}: {'; '.join(lost)}.")
 

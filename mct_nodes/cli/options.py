@@ -7,43 +7,32 @@ from pathlib import Path
 import torch
 
 from ..errors import InputError
-from ..fitting import DEFAULT_LOCALITY
 from ..grading.adjust import MAX_SHARE
 from ..ops.slicing import check_strength
 from ..ops.slicing.blend_modes import PARTS, WHOLE
-from . import video
-from .modes import FIT
+from . import modes, video
 from .run import HOLDS, SHARES
 
 
 def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="mct", description="Change the light and colour of photos and videos at their full size."
+        prog="mct",
+        description="Change the light and colour of photos and videos at their full size.",
+        epilog="modes:\n" + "\n".join(f"  {name:10}{text}" for name, text in (modes.MODES | video.MODES).items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("model", metavar="MODEL", help=f"a task such as dehaze, a weights file, a curves file, or {FIT}")
+    add("model", metavar="MODEL", help="a task such as retouch, a weights file, a curves file, or a mode below")
     add("inputs", metavar="INPUT", nargs="+", type=Path, help="pictures, videos, or folders of them")
     add("-o", "--output", required=True, help="a file for one input, otherwise a folder")
     add("--strength", type=float, default=1.0, metavar="S", help="from 0 to 2 (default: 1)")
     add("--part", choices=PARTS, default=WHOLE, help="apply only the brightness or the colour of the change")
     add("--overwrite", action="store_true", help="replace outputs that exist")
     add("--device", default="cpu", help="where to compute: cpu (the default), cuda, cuda:1 or mps")
-    _add_mode_options(parser)
+    modes.add_options(parser)
     video.add_options(parser)
     _add_adjustments(parser)
     return parser
-
-
-def _add_mode_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("style").add_argument
-    add("--reference", type=Path, metavar="FILE", help="the picture whose look to copy")
-    add = parser.add_argument_group(FIT).add_argument
-    add("--target", type=Path, metavar="PATH", help="an edit of the input at any size, or a folder of them by name")
-    add("--source", type=Path, metavar="FILE", help="the picture that the edit was made from (default: the input)")
-    add("--locality", type=float, metavar="L", help=f"0 is global, 1 very local (default: {DEFAULT_LOCALITY})")
-    add = parser.add_argument_group(f"style and {FIT}").add_argument
-    add("--mask", type=Path, metavar="FILE", help="white where the reference counts, or where to fit")
-    add("--invert-mask", action="store_true", help="black there instead")
 
 
 def _add_adjustments(parser: argparse.ArgumentParser) -> None:
@@ -60,7 +49,7 @@ def check_options(arguments: argparse.Namespace) -> None:
     check_strength(arguments.strength)
     video.check_options(arguments)
     if arguments.model in video.MODES:
-        _refuse_options(arguments, _add_mode_options, _add_adjustments)
+        _refuse_options(arguments, modes.add_options, _add_adjustments)
     for name in SHARES:
         if not 0 <= getattr(arguments, name) <= MAX_SHARE:
             raise InputError(f"--{name} must be from 0 to {MAX_SHARE:g}, not {getattr(arguments, name):g}.")

@@ -10,6 +10,7 @@ from torch import Tensor
 from ..curves import Curves
 from ..errors import InputError
 from ..grading.adjust import adjust_curves
+from ..io.images import Photo
 from ..ops.slicing import slice_curves
 from .plan import Job
 
@@ -25,6 +26,7 @@ class Grade(NamedTuple):
 
     curves: Curves
     finish: Callable[[Tensor], Tensor]
+    like: Photo | None = None  # the photo whose metadata and profile the result takes, if not the input
 
 
 # Takes [frames, height, width, channels] on the command's device.
@@ -37,13 +39,13 @@ class Run:
     make_curves: CurveMaker
     report: Report
 
-    def graded(self, pixels: Tensor, job: Job) -> Tensor:
-        """A photo's result, in main memory."""
-        pixels = pixels.to(self.arguments.device)
+    def graded(self, photo: Photo, job: Job) -> tuple[Tensor, Photo]:
+        """The result, in main memory, and the photo to save it like."""
+        pixels = photo.pixels.to(self.arguments.device)
         made = self.make_curves(pixels, job)
         if isinstance(made, Grade):
-            return made.finish(self._sliced(pixels, self._adjusted(made.curves))).cpu()
-        return self._sliced(pixels, self._adjusted(made)).cpu()
+            return made.finish(self._sliced(pixels, self._adjusted(made.curves))).cpu(), made.like or photo
+        return self._sliced(pixels, self._adjusted(made)).cpu(), photo
 
     def curves_for(self, frames: Tensor, job: Job) -> Curves:
         """On the command's device, for small copies of all the frames of a clip."""

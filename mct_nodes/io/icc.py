@@ -67,9 +67,10 @@ def from_srgb(image: pyvips.Image, profile: bytes) -> pyvips.Image:
 
 
 def with_change(stored: pyvips.Image, before: pyvips.Image, after: pyvips.Image) -> pyvips.Image:
-    """Adds the difference between two 16-bit sRGB pictures, so that colours beyond sRGB are not clipped to it."""
+    """Adds the difference between two sRGB pictures, so that colours beyond sRGB are not clipped to it."""
     profile, scale = stored.get(PROFILE), white_level(stored) / 65535
-    if (after.width, after.height) != (stored.width, stored.height):  # no pixel has an old value
+    after = after if after.format == "ushort" else (after * 257).cast("ushort")
+    if any(after.get(key) != stored.get(key) for key in ("width", "height", "bands")):  # no pixel has an old value
         return from_srgb(after, profile).linear(scale, 0.5).cast(stored.format)
     old, new = (from_srgb(first_bands(side, 3), profile) for side in (before, after))
     colours = ((new - old).linear(scale, 0.5) + first_bands(stored, 3)).cast(stored.format)
