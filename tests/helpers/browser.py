@@ -106,6 +106,7 @@ class User:
         """Runs, waits until the saving node shows its file, and gives the picture, or a video's bytes."""
         saver = self.page.evaluate("find('Save').id")
         entry = self.run()[str(saver)]["images"][0]
+        self.command("Comfy.Canvas.FitView")  # a node off the screen does not load its picture
         self.page.wait_for_function(
             """() => {
                 app.canvas.draw(true, true)
