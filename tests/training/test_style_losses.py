@@ -82,9 +82,9 @@ def test_embedding_distance_ignores_a_rotation():
 def test_wash_out_allows_darkening_and_charges_for_a_veil():
     source, white = photo(), torch.ones(1, 64, 64, 3)
     assert style.wash_out(source, source, white, ONE) == 0 == style.wash_out(source, 0.4 * source, white, ONE)
-    # A lift of 0.2 passes the black level's allowance by 0.17, and the mean's by 0.14.
-    assert style.wash_out(source, source + 0.2, white, ONE).item() == pytest.approx(0.17 + 0.14, abs=1e-4)
-    assert style.wash_out(source, source + 0.2, white, 0 * ONE).item() == pytest.approx(0.1, abs=1e-4)
+    # A lift of 0.2 passes the black level's allowance by 0.15, and the mean's by 0.08.
+    assert style.wash_out(source, source + 0.2, white, ONE).item() == pytest.approx(0.15 + 0.08, abs=1e-4)
+    assert style.wash_out(source, source + 0.2, white, 0 * ONE).item() == pytest.approx(0.06, abs=1e-4)
 
 
 def drift(before, after, area=1.0, in_colour=1.0):
@@ -138,7 +138,7 @@ def test_a_picture_is_its_own_pseudo_target():
 
 def test_pseudo_targets_hold_skin_and_know_pale_and_grey_references():
     image = photo()
-    assert targets_for(image, image, skin_probability=1.0).confidence.max() < 0.16
+    assert targets_for(image, image, skin_probability=1.0).confidence.max() < 0.31
     assert targets_for(image, 0.8 + 0.2 * image).washing == 1
     assert targets_for(image, image.mean(3, keepdim=True).expand_as(image)).in_colour == 0
     assert targets_for(image, torch.ones_like(image)).in_colour == 1

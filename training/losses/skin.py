@@ -11,8 +11,8 @@ from ..teacher.labels import SKIN
 
 SMALL_AREA = 0.006  # a share of the picture. Skin of this area counts half.
 LUMA_FLOOR, CHROMA_FLOOR = 0.03, 0.015  # keep the ratios finite in the shadows
-LUMA_RATIO, CHROMA_RATIO = (0.78, 1.16), (0.76, 1.25)  # what `skin_drift` allows
-HUE_SHIFT = 0.11  # the same, in radians
+LUMA_RATIO, CHROMA_RATIO = (0.74, 1.22), (0.68, 1.35)  # what `skin_drift` allows
+HUE_SHIFT = 0.16  # the same, in radians
 CHROMA_HINGE, HUE_HINGE = 0.7, 1.2  # their weights against that of luma
 ERROR_WEIGHT, CHROMA_WEIGHT = 0.25, 3.0  # of `skin_error` against the picture's error, and of its chroma against luma
 

@@ -18,9 +18,10 @@ DIRECTIONS = ((1, 0, 0), (0, 1, 0), (0, 0.7, 0.7), (0, 0, 1), (0, -0.7, 0.7))
 QUANTILES = 16
 PROCRUSTES_ROUNDS = 20
 SOFTNESS = 0.005  # the epsilon of a Charbonnier norm
-MIN_CONTRAST = 0.72  # of the source's, less as far as the picture darkens
-MAX_BLACK_LIFT = 0.1
-MAX_LIFT = 0.06  # of the mean luma, under a pale or smooth reference
+# What `wash_out` allows under an ordinary reference, and under a pale or smooth one.
+MIN_CONTRAST = (0.62, 0.8)  # of the source's, less as far as the picture darkens
+MAX_BLACK_LIFT = (0.14, 0.05)
+MAX_LIFT = 0.12  # of the mean luma, under a pale or smooth reference
 
 
 def embedding_distance(ours: Tensor, theirs: Tensor, weights: Tensor) -> Tensor:
@@ -42,7 +43,7 @@ def region_losses(result: Tensor, targets: PseudoTargets) -> dict[str, Tensor]:
     offered, own = statistics(targets.moments), statistics(targets.fallback)
     # A region that keeps its own colour goes part of the way in luma, and its chroma dims with it.
     confidence = targets.confidence
-    reach = (0.4 + 0.6 * confidence) * (1 - 0.7 * targets.washing[:, None, None]) * (1 - 0.5 * targets.skin)
+    reach = (0.4 + 0.6 * confidence) * (1 - 0.6 * targets.washing[:, None, None]) * (1 - 0.5 * targets.skin)
     aim_luma, aim_std = torch.lerp(own[0], offered[0], reach)[..., :1], torch.lerp(own[1], offered[1], reach)
     dimming = ((mean[..., :1].detach().relu() + 0.02) / (own[0][..., :1] + 0.02)).clamp(max=1.2)
     aim_mean, _, aim_tint, aim_chroma = (
@@ -92,12 +93,14 @@ def wash_out(source: Tensor, result: Tensor, reference: Tensor, washing: Tensor)
     """Hinge losses on raised blacks, on contrast lost other than by darkening, and on a lift to a pale reference."""
     before, after, other = (luma(pictures)[..., 0] for pictures in (source, result, reference))
     own_black, black, other_black = (_black_level(each) for each in (before, after, other))
-    allowed = torch.lerp(torch.minimum(0.8 * other_black, own_black + MAX_BLACK_LIFT), own_black + 0.03, washing)
+    allowed = torch.lerp(
+        torch.minimum(0.8 * other_black, own_black + MAX_BLACK_LIFT[0]), own_black + MAX_BLACK_LIFT[1], washing
+    )
     veil = (black - torch.maximum(own_black, allowed)).relu()
 
     own_mean, mean = before.mean((1, 2)), after.mean((1, 2))
     dimming = ((mean.detach() + 0.02) / (own_mean + 0.02)).clamp(max=1)
-    floor = (MIN_CONTRAST + 0.13 * washing) * dimming
+    floor = (MIN_CONTRAST[0] + (MIN_CONTRAST[1] - MIN_CONTRAST[0]) * washing) * dimming
     flattening = (floor[:, None] - _contrasts(after) / _contrasts(before)).relu().mean(1)
     return torch.mean(veil + 0.4 * flattening + washing * (mean - own_mean - MAX_LIFT).relu())
 

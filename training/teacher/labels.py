@@ -15,7 +15,7 @@ from mct_nodes.backbones.lite_style.network import EMBEDDING
 from mct_nodes.io.atomic import written_whole
 from mct_nodes.utils.tensors import to_float
 
-from ..data.dataset import Data
+from ..data.dataset import Data, to_device
 from . import dinov2
 from .dinov2 import SIDE
 
@@ -33,7 +33,7 @@ def load_labels(data: Data, folder: Path, device: torch.device) -> Tensor:
     """float16 [photos, COMPONENTS + regions, SIDE, SIDE] on the CPU, cached in `folder` for a resumed run."""
     path = folder / f"labels-{data.fingerprint}.cache"
     if not path.exists():
-        network, probe = dinov2.load(device), load_file(PROBE, str(device))
+        network, probe = dinov2.load(device), to_device(load_file(PROBE), device)
         shape = len(data.pictures), COMPONENTS + len(REGIONS), SIDE, SIDE
         chunks = torch.arange(shape[0]).split(CHUNK.get(device.type, GPU_CHUNK))
         with written_whole(path) as draft:

@@ -23,8 +23,8 @@ MATCHED = (0.25, 0.7)  # the share of a patch's transport that goes to patches l
 SAME_KIND = (0.2, 0.6)  # the share of the patches that are matched
 TONED = (0.010, 0.006)  # the deviation of a picture's chroma besides its tint
 SMOOTH = (0.3, 0.14)  # the deviation of a picture's luma, over its mean + 0.1
-PALE = (0.55, 0.72)  # its mean luma
-SKIN_HOLD = 0.85  # how far skin keeps its own colour, even if the reference has skin
+PALE = (0.6, 0.78)  # its mean luma
+SKIN_HOLD = 0.7  # how far skin keeps its own colour, even if the reference has skin
 
 
 class PseudoTargets(NamedTuple):
@@ -48,7 +48,6 @@ def pseudo_targets(
     weights = patches(weights[..., None])[..., 0] + 1e-6
     given, wanted, masses = moments(source), moments(reference, weights), _normalised(weights.sum(2))
     whole = (masses[..., None, None] * wanted).sum(1)
-    washing = (_thinness(whole) - _thinness(given.mean(1))).relu()
     in_colour = linear_step(chroma_gain(given.mean(1), whole, GREY_CHROMA, FLAT_STD)[:, 0], 0.6, 0.9)
 
     own, other = embeddings.unbind(1)
@@ -65,7 +64,9 @@ def pseudo_targets(
     suits = linear_step(priors.plausibility(membership, offered[..., 0, 1:4]).diagonal(0, 1, 2)[..., None], *PLAUSIBLE)
     suits = torch.maximum(suits, linear_step(statistics(whole)[3], *TONED)[:, None])
     matched = linear_step((plan * alike).sum(2, keepdim=True), *MATCHED)
-    confidence = torch.maximum(suits * (1 - 0.75 * washing[:, None, None]), matched) * (1 - SKIN_HOLD * skin)
+    same_kind = linear_step(matched.mean((1, 2)), *SAME_KIND)
+    washing = (_thinness(whole, same_kind) - _thinness(given.mean(1), same_kind)).relu()
+    confidence = torch.maximum(suits * (1 - 0.6 * washing[:, None, None]), matched) * (1 - SKIN_HOLD * skin)
     return PseudoTargets(
         regions,
         pooled(regions, offered),
@@ -73,7 +74,7 @@ def pseudo_targets(
         (1 - in_colour[:, None, None] * (1 - regions @ confidence)).clamp(0, 1),
         skin,
         (plan.mean(1) / masses)[..., None].clamp(0.05, 8),
-        linear_step(matched.mean((1, 2)), *SAME_KIND),
+        same_kind,
         washing,
         in_colour,
     )
@@ -83,10 +84,10 @@ def pooled(weights: Tensor, moments: Tensor) -> Tensor:
     return (weights @ moments.flatten(2)).view_as(moments)
 
 
-def _thinness(moments: Tensor) -> Tensor:
-    """From 0 to 1, how pale or smooth each whole picture is."""
+def _thinness(moments: Tensor, same_kind: Tensor) -> Tensor:
+    """From 0 to 1, how pale or smooth each whole picture is. Between scenes of one kind, paleness is partly a look."""
     mean, std = (each[:, 0] for each in statistics(moments)[:2])
-    return torch.maximum(linear_step(std / (mean + 0.1), *SMOOTH), linear_step(mean, *PALE))
+    return torch.maximum(linear_step(std / (mean + 0.1), *SMOOTH), linear_step(mean, *PALE) * (1 - 0.75 * same_kind))
 
 
 def _unbalanced_transport(affinity: Tensor, masses: Tensor) -> Tensor:
