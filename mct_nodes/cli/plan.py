@@ -121,7 +121,8 @@ def _found_in(folder: Path, target: Path, videos: VideoRules, plan: Plan) -> dic
     found = [Path(name) for name in filter(is_input, listing.found)]
     # Videos take far longer, so a phone's folder gives only its photos unless the mode is one for videos.
     taken = [name for name in found if videos.cover(name) == videos.preferred] or found
-    plan.skipped += [folder / name for name in (*filter(is_input, listing.skipped), *sorted(set(found) - set(taken)))]
+    plan.skipped += [folder / name for name in filter(is_input, listing.skipped)]
+    plan.skipped += [folder / name for name in sorted(set(found) - set(taken))]
     return {folder / name: name for name in taken}
 
 
