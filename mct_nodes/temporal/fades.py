@@ -24,7 +24,8 @@ DEEPEST_DIMMING = 0.3  # a ramp to black or white that leaves less of the contra
 DEEPEST_FOG = 0.08  # and to any other colour
 NEAR_END = 0.12  # how far from black or white the colour may be
 SUDDEN = 0.62  # a ramp that does this share in one step is a light being switched, which a model follows
-LEAST_OPACITY = 0.02
+NEARLY_BLANK = 0.025  # between two frames of less contrast than this, a cut is not believed
+LEAST_OPACITY = 0.005
 LOOKAHEAD = 300  # frames: the longest fade that a stream follows exactly
 
 
@@ -105,7 +106,8 @@ def find_fades(tracked: Track) -> Fades:
 def _joined_at_blanks(tracked: Track) -> Track:
     """A blank frame matches nothing, so it reads as a cut. Here it continues the shots on both sides."""
     contrast = (tracked.colours.var(2).mean(1) + BLANK**2).sqrt()
-    blank = F.pad(torch.minimum(contrast[1:], contrast[:-1]) < 3 * BLANK, (1, 0)) & tracked.cut
+    less, more = torch.stack([contrast[1:], contrast[:-1]]).aminmax(dim=0)
+    blank = F.pad((less < 3 * BLANK) | (more < NEARLY_BLANK), (1, 0)) & tracked.cut
     steps = contrast.log().diff(prepend=torch.zeros(1))
     return tracked._replace(cut=tracked.cut & ~blank, contrast=torch.where(blank, steps, tracked.contrast))
 

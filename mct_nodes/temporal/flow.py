@@ -23,6 +23,7 @@ REFINING_STEPS = 3
 FINE_BAND = 0.6, 1.5  # the sigmas of the band-pass
 WINDOW = 1.5  # sigma, in cells
 SHARED = 0.05  # the weight of the whole frame's motion in each window, which moves the regions that have no detail
+FAINT = 0.05  # a frame with a lower standard deviation is amplified to this one
 DAMPING = 0.003
 MISMATCH = 0.15  # the squared difference of local contrast at which a cell keeps a quarter of its weight
 SAME_CELL = 0.65, 0.85  # correlations between which a cell comes to count as matching
@@ -38,6 +39,7 @@ class Thumbnails(NamedTuple):
     @classmethod
     def of(cls, colours: Tensor) -> "Thumbnails":
         grey = colours.mean(1, keepdim=True)
+        grey /= (grey.std((2, 3), keepdim=True) / FAINT).clamp_(0.1, 1)  # the end of a fade keeps its detail
         return cls(colours, local_contrast(grey, size=(SIDE // 2, SIDE // 2)), local_contrast(grey, *FINE_BAND))
 
     def take(self, frames: slice | Tensor) -> "Thumbnails":

@@ -49,6 +49,12 @@ def test_a_model_makes_no_larger_step_than_the_fade(task):
     assert result.diff().abs().max() < 1.5 * lift * CLIP.mean() / 29 and result[-1] < LEVEL
 
 
+def test_a_long_fade_is_followed_through_its_dimmest_frames():
+    opacity = torch.linspace(1, 0, 90)
+    clip = (downsample(pan(1), 64) * opacity.view(-1, 1, 1, 1) * 255).round() / 255
+    assert (find_fades(tracking.track([thumbnails(clip)])).opacity - opacity).abs().max() < 0.02
+
+
 def test_a_fade_through_black_to_another_scene_is_two_shots():
     clip = torch.cat([CLIP[:15], downsample(pan(15), 96)]) * (4 * (T - 0.5).abs() - 0.2).clamp(0, 1)
     assert following_fades(steadily, clip).shots == 2
