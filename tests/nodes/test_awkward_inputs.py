@@ -38,6 +38,8 @@ def through_every_node(pack, image, target, mask):
         "locked": first("MCTBackbone", image=image, frames="locked"),
         "Style Reference": first("MCTBackbone", image=image, model="style-lite.safetensors", style=style),
         "Fit Curves": first("MCTFitCurves", source=image, target=target, mask=mask, locality=0.3),
+        "Fix Edit Drift": first("MCTFixEditDrift", image=image, original=target),
+        "Adjust Curves": first("MCTAdjustCurves", curves=curves, brightness=0.5, tint=0, hold_black=True),
     }
     pack.call("MCTSaveCurves", curves=curves, image=image, global_look=True)
     saved = max(Path("output/curves").iterdir()).name

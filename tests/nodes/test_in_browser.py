@@ -29,6 +29,8 @@ SEARCHES = {
     "dusk": "Dusk",
     "sunset": "Day to Dusk",
     "color match": "Match Style",
+    "color drift": "rift",
+    "harmonize": "Harmonize",
 }
 # Sets the strength of the last node that has one, and says whether there was one.
 SET_STRENGTH = """value => {
