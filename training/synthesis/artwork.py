@@ -55,7 +55,7 @@ def finished(photos: Tensor, rng: RandomParams) -> Tensor:
         (RANGES.duotone, _duotone),
         (RANGES.low_key, low_key),
         (RANGES.coloured_light, _coloured_light),
-        (RANGES.pastel, _pastel),
+        (RANGES.pastel, pastel),
     ):
         photos = rng.for_some(share, photos, change)
     return designed(photos, rng)
@@ -125,7 +125,7 @@ def _duotone(photos: Tensor, rng: RandomParams) -> Tensor:
     return torch.lerp(shadow, _colour(rng, rng.uniform(0.5, 1)), (luma(photos) * rng.uniform(1, 1.6)).clamp(max=1))
 
 
-def _pastel(photos: Tensor, rng: RandomParams) -> Tensor:
+def pastel(photos: Tensor, rng: RandomParams) -> Tensor:
     """High key with a tint. Its blacks stay black, which sets it apart from haze."""
     return brighten(photos, rng.uniform(*RANGES.pastel_gain)) * _colour(rng, rng.uniform(0.05, 0.35))
 

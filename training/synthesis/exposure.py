@@ -25,12 +25,14 @@ class Ranges:
 
     gamma: Range = (1.5, 2.4)
     shoulder: Range = (0.0, 3.0)  # k in x (1 + k) / (1 + k x)
-    headroom: Range = (-1.0, 3.0)  # how much brighter than white the scene's highlights were; none below 0
-    black_error: float = 0.003  # the deviation of each channel's black level
-    low_key_share: float = 0.12
-    middle: float = 0.45  # the mean luma of a well-exposed photo
-    pull: float = 0.75  # how far a photo's own exposure is moved towards that
-    clipped_level: float = 0.82  # the darkest that a burnt-out area may become
+    headroom: Range = (-2.0, 7.0)  # how much brighter than white the scene's highlights were; none below 0
+    black_error: float = 0.004  # the deviation of each channel's black level
+    shadow_green: Range = (-0.08, 0.2)  # the log gain of green in the darkest pictures
+    low_key_share: float = 0.06
+    middle: float = 0.47  # the mean luma of a well-exposed photo
+    lift: float = 0.95  # how far a darker photo is moved towards that
+    lowering: float = 0.25  # and a brighter one, which may be high key
+    clipped_level: float = 0.94  # the darkest that a burnt-out area may become
 
 
 RANGES = Ranges()
@@ -40,7 +42,7 @@ def sampling_weight(photos: Tensor) -> Tensor:
     """High for photos with a full range of tones."""
     grey = luma(photos)
     median = quantile(grey, 0.5)
-    exposed = linear_step(median, 0.1, 0.3) * linear_step(median, 0.85, 0.6)
+    exposed = linear_step(median, 0.1, 0.3) * (0.3 + 0.7 * linear_step(median, 0.85, 0.6))
     return ((0.04 + exposed) * (0.1 + linear_step(quantile(grey, 0.01), 0.2, 0.07))).flatten()
 
 
@@ -61,13 +63,16 @@ def exposed_by(photos: Tensor, stops: Tensor, rng: RandomParams) -> Tensor:
     """Through a random camera response."""
     gamma, shoulder = rng.uniform(*RANGES.gamma), 1 + rng.uniform(*RANGES.shoulder)
     light = brighten(power(photos, gamma), 1 / shoulder)
-    highlights = linear_step(photos, 0.85, 1).square() * rng.uniform(*RANGES.headroom).relu()
+    highlights = linear_step(photos, 0.75, 1).square() * rng.uniform(*RANGES.headroom).relu() * (-stops / 2).clamp(0, 1)
     exposed = power(brighten(((light + highlights) * stops.exp2()).clamp(max=1), shoulder), 1 / gamma)
     # Deep shadows pass through the toe of the response, and through the camera's noise reduction.
     depth = linear_step(stops, -1.5, -5)
     toe = rng.uniform(-0.03, 0.12).relu() * depth
     exposed = exposed * exposed / (exposed + toe + 1e-6) * (1 + toe)
     exposed = torch.lerp(exposed, luma(exposed), rng.uniform(-0.1, 0.25) * depth)
+    exposed = (
+        exposed * (rng.colour(-0.4, 0.6, -0.6) * rng.uniform(*RANGES.shadow_green) * linear_step(stops, -4, -7)).exp()
+    )
     return (exposed + (rng.normal(RANGES.black_error, 3) + rng.uniform(-0.004, 0.012)) * depth).clamp(0, 1)
 
 
@@ -79,11 +84,11 @@ def _without_lost_colour(source: Tensor, target: Tensor) -> Tensor:
 
 def _well_exposed(photos: Tensor) -> Tensor:
     levelled = with_true_black(photos, level=0.005, most=0.12)
-    mean = average(luma(levelled)).clamp(0.2, 0.62)
+    # The median counts too, since a bright sky or window must not hide that the rest is dark.
+    grey = luma(levelled)
+    mean = ((average(grey) + quantile(grey, 0.5)) / 2).clamp(0.2, 0.7)
     gap = torch.full_like(mean, RANGES.middle).logit() - mean.logit()
-    # Large bright areas, which may be a face, leave less room to brighten.
-    room = linear_step(quantile(luma(levelled), 0.9), 0.95, 0.65)
-    return brighten(levelled, (RANGES.pull * torch.where(gap > 0, gap * (0.4 + 0.6 * room), gap)).exp())
+    return brighten(levelled, (gap * torch.where(gap > 0, RANGES.lift, RANGES.lowering)).exp())
 
 
 def _lit_subject(photos: Tensor, rng: RandomParams) -> Tensor:
@@ -93,7 +98,7 @@ def _lit_subject(photos: Tensor, rng: RandomParams) -> Tensor:
 
 
 def _designs(photos: Tensor, rng: RandomParams) -> Tensor:
-    return artwork.designed(_well_exposed(photos), rng, frequency=3.0)
+    return artwork.designed(rng.for_some(0.25, _well_exposed(photos), artwork.pastel), rng, frequency=2.0)
 
 
 TASK = TaskConfig(
@@ -101,5 +106,6 @@ TASK = TaskConfig(
     synthesise,
     bend_penalty=0.02,
     patch_penalty=0.2,
-    unchanged=Unchanged(0.12, sampling_weight, _designs),
+    softness=0.02,
+    unchanged=Unchanged(0.14, sampling_weight, _designs),
 )
