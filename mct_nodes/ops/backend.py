@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ..utils.batching import is_out_of_memory
 from ..utils.tensors import from_float, to_float
+from ..utils.threads import one_thread_if_forked
 
 log = logging.getLogger("mct")
 
@@ -56,7 +57,8 @@ class FastKernel:
             try:
                 kernel = importlib.import_module(self._module, __package__)
                 if kernel.accepts(image) and self._check:
-                    self._check(kernel, *key)
+                    with one_thread_if_forked():  # the check runs torch operations, which the kernel does not
+                        self._check(kernel, *key)
                 self._loaded[key] = kernel
             except Exception as error:
                 self._report(error, "cannot run, so slower portable code stands in", REMEDIES[image.device.type])

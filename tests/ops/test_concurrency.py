@@ -1,5 +1,6 @@
 """Threads, forks, and memory that runs out."""
 
+import contextlib
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,7 @@ import mct_nodes
 from mct_nodes import Curves, slice_curves
 from mct_nodes.cli.budget import WeightedSemaphore
 from mct_nodes.ops import slicing
+from mct_nodes.ops._numba import parallel
 from mct_nodes.ops.backend import FastKernel
 from mct_nodes.ops.slicing import cpu, portable
 from mct_nodes.utils import batching
@@ -55,27 +57,51 @@ def test_a_forked_data_loader_can_slice(threads):
 
 
 PLAIN_FORK = """
-import os, signal, torch
-from mct_nodes import Curves, downsample, slice_curves
+import hashlib, os, signal, torch
 torch.set_num_threads(2)
-image, curves = torch.rand(1, 1100, 1000, 3), Curves(torch.rand(1, 3, 3, 3, 4, 3) / 3)
-work = lambda: [each.numpy().tobytes() for each in (slice_curves(image, curves), downsample(image))]
-expected = work()
+image, knots = torch.rand(1, 1100, 1000, 3), torch.rand(1, 3, 3, 3, 4, 3) / 3
 image.square()  # torch's threads are running
-threads = set(os.listdir("/proc/self/task"))
-work()
-assert threads <= set(os.listdir("/proc/self/task")), "torch's threads were stopped"
-if os.fork() == 0:
-    signal.alarm(60)
-    os._exit(work() != expected)
-assert os.wait()[1] == 0
-print("same")
+
+def work():
+    from mct_nodes import Curves, downsample, slice_curves
+    results = slice_curves(image, Curves(knots)), downsample(image)
+    print(hashlib.md5(b"".join(each.numpy().tobytes() for each in results)).hexdigest(), flush=True)
+
+for _ in ("before the first use", "after it"):
+    if os.fork() == 0:
+        signal.alarm(60)
+        work()
+        os._exit(0)
+    assert os.wait()[1] == 0
+    threads = set(os.listdir("/proc/self/task"))
+    work()
+    assert threads <= set(os.listdir("/proc/self/task")), "torch's threads were stopped"
 """
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
-def test_a_plain_fork_can_slice_and_torchs_threads_are_left_alone():
-    assert python("-c", PLAIN_FORK).stdout == "same\n"
+def test_a_plain_fork_can_slice_and_torchs_threads_keep_running():
+    results = python("-c", PLAIN_FORK).stdout.split()
+    assert results == results[:1] * 4
+
+
+@pytest.mark.parametrize("openmp", [True, False])
+@pytest.mark.parametrize("error", [None, ValueError, KeyboardInterrupt])
+def test_threads_take_each_task_once_and_pass_errors_on(monkeypatch, openmp, error):
+    def worker(tasks):
+        for task in tasks:
+            time.sleep(0.001)
+            if error and task == 5:
+                raise error
+            done.append(task)
+
+    done = []
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    if not openmp:
+        monkeypatch.setattr(parallel, "_openmp_parallel", lambda _: None)
+    with pytest.raises(error) if error else contextlib.nullcontext():
+        parallel.run_on_threads(worker, range(200))
+    assert len(done) < 199 if error else sorted(done) == list(range(200))
 
 
 @pytest.mark.parametrize("error", NO_ROOM)
