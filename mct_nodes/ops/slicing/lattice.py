@@ -1,3 +1,0 @@
-from ..interpolation import neighbours, positions
-
-__all__ = ["neighbours", "positions"]
