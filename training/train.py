@@ -127,7 +127,7 @@ def _prepare(
     optim = replace(recipe.optim_config, learning_rate=arguments.learning_rate or recipe.optim_config.learning_rate)
     settings = {
         "recipe": recipe_name,
-        "batch_size": arguments.batch_size or recipe.batch_size,
+        "batch_size": arguments.batch_size or (resumed or {}).get("batch_size", recipe.batch_size),
         "shift": recipe.shift if arguments.shift is None else arguments.shift,
         "seed": arguments.seed,
         "start_from": arguments.start_from and Path(arguments.start_from).name,

@@ -35,10 +35,9 @@ def starting_network(arguments: Namespace, resumed: dict[str, Any] | None, backw
     if start and kind.training_spec.upgrades_start:
         settings |= kind.training_spec.settings
     if resumed:  # the release that began the run may have had other defaults
-        settings = {name: value for name, value in settings.items() if name in OPTIONS}
-        settings |= {name: value for name, value in resumed.items() if name in accepted and name not in OPTIONS}
+        settings = {name: value for name, value in resumed.items() if name in accepted}
     if start is None:
-        if given.get("form") == BASE:
+        if given.get("form") == BASE and not resumed:
             settings["size"] = kind.training_spec.base_size
         return kind(**settings | given)
 
