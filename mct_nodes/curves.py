@@ -66,7 +66,8 @@ class Curves:
     def join(cls, parts: Sequence["Curves"]) -> "Curves":
         """The frames of several sets of curves of one kind, in order."""
         each = [part.tensors() for part in parts]
-        return replace(parts[0], **{name: torch.cat([own[name] for own in each if name in own]) for name in each[0]})
+        joined: dict[str, Any] = {name: torch.cat([own[name] for own in each if name in own]) for name in each[0]}
+        return replace(parts[0], **joined)
 
     @classmethod
     def mix(cls, parts: Sequence["Curves"], shares: Sequence[float]) -> "Curves":

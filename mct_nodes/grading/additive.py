@@ -31,4 +31,5 @@ def additive(curves: Curves) -> Curves:
 def resampled(knots: Tensor, count: int) -> Tensor:
     """Knots [..., knot, output channel] with another number of knots."""
     lines = F.interpolate(knots.flatten(0, -3).mT, count, mode="linear", align_corners=True)
-    return lines.mT.unflatten(0, knots.shape[:-2])
+    found: Tensor = lines.mT.unflatten(0, knots.shape[:-2])
+    return found

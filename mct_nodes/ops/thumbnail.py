@@ -77,7 +77,8 @@ def _gradient_correlation(cells: np.ndarray, coverage: np.ndarray) -> np.ndarray
 
 
 def _between(values: np.ndarray, limits: tuple[float, float]) -> np.ndarray:
-    return np.clip((values - limits[0]) / (limits[1] - limits[0]), 0, 1)
+    shares: np.ndarray = np.clip((values - limits[0]) / (limits[1] - limits[0]), 0, 1)
+    return shares
 
 
 def _total(planes: np.ndarray) -> np.ndarray:
