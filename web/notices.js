@@ -47,7 +47,7 @@ function show(node, lines) {
     height -= old.addedHeight;
   }
   const added = lines.size ? addNotice(node, lines, text) : null;
-  const needed = Math.max(node.computeSize()[1], height + (added?.options.getMinHeight() ?? 0));
+  const needed = Math.max(node.computeSize()[1], height);
   if (added) added.addedHeight = needed - height;
   node.setSize([node.size[0], needed]);
   node.setDirtyCanvas(true, true);

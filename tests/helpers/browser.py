@@ -121,7 +121,8 @@ class User:
     def settings(self):
         """Every input that a run would get."""
         prompt = self.page.evaluate("async () => (await app.graphToPrompt()).output")
-        return {key: node["inputs"] for key, node in prompt.items()}
+        # ComfyUI's video nodes gain an empty input when they show a video.
+        return {key: node["inputs"] | {"video-preview": ""} for key, node in prompt.items()}
 
     def save_and_reopen(self, name):
         self.command("Comfy.SaveWorkflowAs")

@@ -26,6 +26,8 @@ SEARCHES = {
     "dehaze": "Dehaze",
     "fog": "Dehaze",
     "retouch": "Retouch",
+    "exposure": "Exposure",
+    "white balance": "White Balance",
     "dusk": "Dusk",
     "sunset": "Day to Dusk",
     "color match": "Match Style",
@@ -46,13 +48,13 @@ CHANGE_EVERYTHING = """() => {
             if (type == "combo") set(node, name, options.values.find(other => other != value))
         }
 }"""
-WIRE_BLOCK = """() => {
+WIRE_BLOCK = """uploads => {
     const [block] = app.graph.nodes, [x, y] = block.pos
     let count = 0, last
     block.inputs.forEach((input, slot) => {
         const loader = { IMAGE: "LoadImage", VIDEO: "LoadVideo" }[input.type]
         const optional = input.shape == 7 // a hollow circle
-        if (loader && !optional) (last = add(loader, x - 400, y + 400 * count++)).connect(0, block, slot)
+        if (loader && count < uploads) (last = add(loader, x - 400, y + 400 * count++)).connect(0, block, slot)
         if (input.type == "MASK" && !optional) last.connect(1, block, slot)
     })
     block.connect(0, add(block.outputs[0].type == "VIDEO" ? "SaveVideo" : "SaveImage", x + 400, y), 0)
@@ -94,24 +96,27 @@ def template(name):
     return json.loads((ROOT / "example_workflows" / f"{name}.json").read_text(encoding="utf-8"))
 
 
-def add_block(user, name):
+def job_for(name):
+    """A block has the job of the template of its name, unless there is one for "NAME block"."""
+    return next(filter(None, (job(each) for each in (name, name.removesuffix(" block")) for job in JOBS)))
+
+
+def add_block(user, name, uploads=1):
     user.blank()
     user.search(name).filter(has_text=BLUEPRINTS[name]).first.click()
     user.page.wait_for_function("app.graph.nodes.length == 1")
     expect(user.page.get_by_role("dialog")).to_have_count(0)
     user.page.mouse.click(800, 500)
     user.page.wait_for_function("!app.graph.nodes[0].flags.ghost")
-    user.page.evaluate(WIRE_BLOCK)
+    user.page.evaluate(WIRE_BLOCK, uploads)
 
 
 def same(first, second):
     return torch.equal(first, second) if torch.is_tensor(first) else first == second
 
 
-def check_runs_and_keeps_its_settings(user, folder, *names):
-    """The first of the names that has a job is taken."""
-    (uploads, expected), *_ = filter(None, (job(name) for name in names for job in JOBS))
-    user.upload_all(uploads, folder / names[0])
+def check_runs_and_keeps_its_settings(user, folder, uploads, expected):
+    user.upload_all(uploads, folder / folder.name)
     result = user.result()
     user.screenshot(folder / "screenshot.png")
     assert user.page.locator(".mct-notice :is(.warning, .error)").all_inner_texts() == []
@@ -139,14 +144,15 @@ def test_a_template_opens_runs_and_keeps_its_settings(user, name, tmp_path):
     thumbnail.click(force=True)
     user.page.wait_for_function("title => app.graph.nodes.some(node => node.title == title)", arg=name)
     assert user.page.evaluate("app.graph.nodes.every(node => LiteGraph.registered_node_types[node.type])")
-    check_runs_and_keeps_its_settings(user, tmp_path, name)
+    check_runs_and_keeps_its_settings(user, tmp_path, *job_for(name))
 
 
 @pytest.mark.parametrize("name", BLUEPRINTS)
 def test_a_blueprint_runs_as_one_block_and_keeps_its_settings(recent, user, name, tmp_path):
-    add_block(user, name)
+    uploads, expected = job_for(f"{name} block")
+    add_block(user, name, len(uploads))
     user.page.wait_for_function("app.graph.nodes[0].widgets.every(w => w.tooltip && !w.computedDisabled)")
-    check_runs_and_keeps_its_settings(user, tmp_path, f"{name} block", name)
+    check_runs_and_keeps_its_settings(user, tmp_path, uploads, expected)
 
 
 def test_a_search_for_a_job_finds_its_block(recent, user):
