@@ -10,7 +10,7 @@ from torch import Tensor
 from mct_nodes.utils.tensors import linear_step
 
 from . import artwork
-from .ops import average, brighten, enlarged, luma, mean_over, power, quantile, reduced, texture
+from .ops import average, brighten, enlarged, luma, mean_over, power, quantile, reduced, texture, with_true_black
 from .sampler import RandomParams, Range
 from .task import TaskConfig, Unchanged
 
@@ -25,14 +25,15 @@ class Ranges:
     underexposed: float = 0.55  # because the camera metered on bright haze
     smog: float = 0.15
 
-    density: Range = (0.2, 2.25)  # the optical thickness at the greatest depth
+    density: Range = (0.3, 2.25)  # the optical thickness at the greatest depth
     near_share: Range = (-0.6, 0.8)  # of that thickness, on the nearest things; none below 0
     glare_near_share: Range = (0.3, 0.7)
     horizon: Range = (0.08, 0.5)  # from the top
     gamma: Range = (0.6, 1.7)  # under which light is mixed; 1 at least
     underexposure: Range = (0.0, 0.45)
+    film_black: Range = (-0.08, 0.14)  # of the pictures that stay unchanged; none below 0
     max_gain: float = 5.0  # more contrast turns noise and JPEG blocks into blotches, so dense fog is only thinned
-    darkest_ground: float = 0.3  # the mean luma to which a darker target is lifted under dense haze
+    darkest_ground: float = 0.25  # the mean luma to which a darker target is lifted under dense haze
 
 
 RANGES = Ranges()
@@ -102,7 +103,7 @@ def _scatter(
     remaining = F.softplus(by_colour - math.log(RANGES.max_gain), beta=8)
     hazy, wanted = (power(torch.lerp(veil, light, (-each / gamma).exp()), 1 / gamma) for each in (by_colour, remaining))
     # The network removes less of real haze than of this model's, so the target goes a little further.
-    wanted = _without_own_veil(wanted, (0.2 + 0.8 * air) * linear_step(average(thickness), 0.05, 0.3))
+    wanted = _without_own_veil(wanted, (0.2 + 0.8 * air) * linear_step(average(thickness), 0.03, 0.15))
     # Taking a veil away takes light away. Where it covered everything, the mid-tones get some back.
     relit = linear_step(thickness, 0.2, 0.9) * linear_step(near_share, 0.1, 0.4) * (0.3 + 0.7 * air)
     wanted = wanted + (1 - wanted) * wanted.square() * relit
@@ -192,17 +193,17 @@ def _veiled_share(photos: Tensor) -> Tensor:
 def _clear(photos: Tensor, rng: RandomParams) -> Tensor:
     """Finished work. Some has the slightly lifted blacks of film, which are not haze."""
     photos = rng.for_some(0.5, photos, artwork.finished)
-    black = rng.uniform(-0.12, 0.1).relu()
-    return black + (1 - black) * photos
+    black = rng.uniform(*RANGES.film_black).relu()
+    return black + (1 - black) * with_true_black(photos, level=0.002, most=0.04)
 
 
 TASK = TaskConfig(
     sampling_weight,
     synthesise,
     bend_penalty=0.03,
-    patch_penalty=0.05,
-    glow_penalty=0.3,
+    patch_penalty=0.04,
+    glow_penalty=0.1,
     softness=0.02,
-    loss_side=64,
-    unchanged=Unchanged(0.25, _clear_weight, _clear, loss_weight=1.5),
+    loss_side=48,
+    unchanged=Unchanged(0.22, _clear_weight, _clear, loss_weight=1.2),
 )
