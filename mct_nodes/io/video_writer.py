@@ -30,7 +30,7 @@ CONTAINERS = {
     ".webm": Container("webm", "libvpx-vp9", "libopus"),
 }
 ENCODER_OPTIONS = {
-    "libx264": {"crf": "17", "preset": "fast"},
+    "libx264": {"crf": "17", "preset": "fast", "rc-lookahead": "12"},  # the preset's 30 frames take much memory
     "libx265": {"crf": "17", "preset": "fast", "x265-params": "log-level=error"},
     "libvpx-vp9": {"crf": "20", "b": "0", "cpu-used": "4", "row-mt": "1"},
 }

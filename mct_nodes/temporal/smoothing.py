@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -51,19 +50,18 @@ class Shot:
         self.gains = gains.cumprod(0)
         self.offsets = (offsets * self.gains / gains).cumsum(0)
 
-    def filtered(self, curves: Curves, kernel: Kernel, wanted: Iterable[int]) -> Curves:
-        """The shot's curves, with those of the wanted frames replaced by means over their neighbours."""
+    def filter(self, curves: Curves, kernel: Kernel, frames: Iterable[int]) -> None:
+        """Replaces the curves of those frames of the shot, in place, by means over their neighbours."""
         # [input channel, frames, rows, columns, output channel, knot], so that a curve's knots lie side by side.
-        tables = curves.knots.permute(3, 0, 1, 2, 5, 4).contiguous()
+        tables = curves.knots.permute(3, 0, 1, 2, 5, 4).clone(memory_format=torch.contiguous_format)
+        guides = None if curves.guide is None else curves.guide.clone()
         down, across = (torch.linspace(-1, 1, count) * (count > 1) for count in curves.knots.shape[1:3])
         cells = F.pad(torch.cartesian_prod(down, across).view(-1, 2).flip(1), (0, 1), value=1)
-        knots, guide = curves.knots.clone(), None if curves.guide is None else curves.guide.clone()
-        for frame in wanted:
+        for frame in frames:
             others, weights = self._neighbours(frame, kernel)
-            knots[frame] = self._mean(frame, others, weights, tables, cells)
-            if guide is not None and curves.guide is not None:
-                guide[frame] = torch.tensordot(weights / weights.sum(), curves.guide[others], 1)
-        return replace(curves, knots=knots, guide=guide)
+            curves.knots[frame] = self._mean(frame, others, weights, tables, cells)
+            if guides is not None and curves.guide is not None:
+                curves.guide[frame] = torch.tensordot(weights / weights.sum(), guides[others], 1)
 
     def _neighbours(self, frame: int, kernel: Kernel) -> tuple[Tensor, Tensor]:
         nearest = int(self.sources[(self.sources - frame).abs().argmin()])

@@ -50,16 +50,15 @@ def smooth_curves(
     cancels = (target is not None or bool(references)) and curves.guide is None
     cut, positions = _separation(steps, cancels, references, target)
     reliable = torch.ones(len(small), dtype=torch.bool).index_fill(0, torch.tensor(unreliable).long(), False)
-    parts = []
+    guide = None if curves.guide is None else curves.guide.to(small.device, copy=True)
+    smoothed = replace(curves, knots=curves.knots.to(small.device, copy=True), guide=guide)
     for part in shots_of(cut):
-        own = curves[part].to(small.device)
-        if len(own) > 1:
+        if part.stop - part.start > 1:
             own_steps = Transitions(*(each[part] for each in steps))
             shot = Shot(small[part], own_steps, positions[part], reliable[part], cancels)
             for kernel in STYLE_KERNELS if references else KERNELS:
-                own = shot.filtered(own, kernel, _reporting(part, len(small), progress))
-        parts.append(own)
-    return replace(Curves.join(parts).to(curves.knots.device), shots=len(shot_starts(cut, small.flatten(2))))
+                shot.filter(smoothed[part], kernel, _reporting(part, len(small), progress))
+    return replace(smoothed.to(curves.knots.device), shots=len(shot_starts(cut, small.flatten(2))))
 
 
 def in_windows(predict: Predictor, chunks: Iterable[Tensor], styled: bool) -> Iterator[Curves]:

@@ -8,7 +8,7 @@ from torch import Tensor
 from . import colour_change
 from .flow import Matches, Thumbnails, camera_motion, find_flow, match, weighted_mean
 
-PAIRS_AT_ONCE = 64
+PAIRS_AT_ONCE = 32
 DARK = 0.1
 FLAT = 0.01  # a standard deviation too small to measure a gain on
 
