@@ -78,7 +78,7 @@ def video(seconds: float = 60, size: tuple[int, int] = SIZES["1080p"], only: Seq
 
             return run
 
-        works = {
+        works: dict[str, Callable[[Path], object]] = {
             "Decoding and encoding alone": partial(_transcode, out=out),
             "`mct fix-clip`": command("fix-clip"),
             "`mct retouch`": command("retouch"),

@@ -51,7 +51,7 @@ class EncodedSound:
     def __init__(self, videos: Sequence[Video], output: Any, codec: str) -> None:
         self._output, self._streams = output, []
         for rate, layout in max((video.sound_tracks() for video in videos), key=len):
-            rate = rate if rate in av.Codec(codec, "w").audio_rates else SAMPLE_RATE
+            rate = rate if rate in (av.Codec(codec, "w").audio_rates or ()) else SAMPLE_RATE
             channels = av.AudioLayout(layout).nb_channels
             stream = output.add_stream(codec, rate=rate, layout=av.AudioLayout(f"{channels}c").name)
             stream.codec_context.bit_rate = min(BITS_PER_CHANNEL, 4 * rate) * channels

@@ -173,7 +173,7 @@ def _source(video: Any) -> "Path | Video":
     from ..io.video import VideoFile, VideoFrames
 
     if host.is_video_file(video):
-        source, window = video.get_stream_source(), getattr(video, "get_active_trim_window", tuple)()
+        source, window = video.get_stream_source(), getattr(video, "get_active_trim_window", lambda: (0.0, 0.0))()
         return VideoFile(Path(source) if isinstance(source, str) else source, *window)
     parts, bits = video.get_components(), getattr(video, "get_bit_depth", lambda: 8)()
     sound = (parts.audio["waveform"][0], int(parts.audio["sample_rate"])) if parts.audio else ()

@@ -89,7 +89,7 @@ def as_curves(changes: Tensor) -> Curves:
     tone, cross = changes.view(-1, 3, TERMS).split((4, 2), 2)
 
     def speed(levels: Tensor) -> Tensor:
-        return (torch.stack(_tone_terms(levels.clamp(0, 1)), 3) @ tone[..., None])[..., 0]
+        return torch.matmul(torch.stack(_tone_terms(levels.clamp(0, 1)), 3), tone[..., None])[..., 0]
 
     levels = torch.linspace(0, 1, KNOTS).expand(len(changes), 3, -1)
     for _ in range(2):

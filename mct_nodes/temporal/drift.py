@@ -173,7 +173,7 @@ def _low_pass(path: Tensor) -> Tensor:
     moments = F.conv1d(F.pad(path, (1, 0), value=1).T[:, None], kernels, padding="same")
     (count, mean, square), sums = moments[0], moments[1:]
     square = square + 1e-3
-    return ((square * sums[:, 0] - mean * sums[:, 1]) / (count * square - mean * mean)).T
+    return torch.div(square * sums[:, 0] - mean * sums[:, 1], count * square - mean * mean).T
 
 
 def _pin(frame: Tensor, picture: Tensor) -> Tensor | None:

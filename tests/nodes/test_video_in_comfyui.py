@@ -8,7 +8,6 @@ import torch
 from support import LEVEL, ROOT
 from videos import SAMPLE_RATE, along, drifted, pan, read, read_sound, write
 
-
 SHOT = along(pan(12))
 FADE = torch.cat([torch.ones_like(SHOT), (2 - 2 * SHOT).clamp(max=1)])
 UNFADED = torch.cat([pan(12, name="wren"), pan(12)])
