@@ -5,7 +5,7 @@ from torch import Tensor
 
 from ..ops.filters import blurred, dilated, size_of
 from ..utils.tensors import linear_step
-from .outliers import grown
+from .outliers import grown, past_the_border
 from .preprocess import Pair
 
 SLACK_PER_SLOPE = 0.6  # an edge may be rendered this many working pixels out of place
@@ -35,4 +35,4 @@ def changed_map(pair: Pair) -> Tensor:
     found = grown(found, (detail > JOINED_ERROR + noise) | (area > JOINED_ERROR + noise / 2), MAX_GROWTH)
     # Gaps where new and old happen to have one colour are closed, and the margin is feathered outwards.
     closed = torch.maximum(dilated(found, 1), (blurred(found, CLOSING) > 0.3).float())
-    return linear_step(blurred(closed, FEATHER), 0.03, 0.7)
+    return linear_step(blurred(past_the_border(closed, covered), FEATHER), 0.03, 0.7)

@@ -11,16 +11,18 @@ from ..curves import Curves
 from ..ops.filters import Size, blurred, dilated, local_contrast, mean, size_of, within
 from ..ops.masks import selects_nothing
 from ..ops.registration import identity
+from ..ops.slicing import slice_curves
 from ..utils.tensors import channels_first, channels_last, linear_step
 from . import seams
 from .alignment import Alignment, align
 from .changes import changed_map
 from .drift_model import Drift, estimate_drift, geman_mcclure, local_drift
-from .guided_filter import grid_for, local_knots, through_field
+from .guided_filter import grid_for, local_knots
 from .least_squares import through_table
 from .preprocess import Pair, aligned_pair, reduced, reduced_mask, shape_of
 
-WORKING_SIDE, FIT_SIDE, ALIGNMENT_SIDES = 208, 72, (40, 80)
+WORKING_SIDES, MAX_REDUCTION = (180, 384), 6  # a larger edit gets larger copies, so that its small changes show
+FIT_SIDE, ALIGNMENT_SIDES = 72, (40, 80)
 KNOTS, LOCAL_NODES = 9, 40
 SAME_TEXTURE = 0.5, 0.85  # a local correlation
 PLAIN_WEIGHT = 0.5  # of a pixel with no texture to show that it is the same thing
@@ -58,7 +60,8 @@ def fix_frame(image: Tensor, original: Tensor, mask: Tensor | None) -> FrameFix:
         unmasked = fix_frame(image, original, None)
         return unmasked._replace(problems=(Problem.EMPTY_MASK, *unmasked.problems))
     shapes = shape_of(original), shape_of(image)
-    pixels = min(WORKING_SIDE**2, *(height * width for height, width in shapes))
+    areas = [height * width for height, width in shapes]
+    pixels = min(max(WORKING_SIDES[0] ** 2, areas[1] / MAX_REDUCTION**2), WORKING_SIDES[1] ** 2, *areas)
     before, after = reduced(original, pixels), reduced(image, pixels)
     size = size_of(before)
     inside = torch.zeros(1, *size) if mask is None else reduced_mask(mask, size)
@@ -80,8 +83,9 @@ def fix_frame(image: Tensor, original: Tensor, mask: Tensor | None) -> FrameFix:
         if isinstance(found, Problem):
             return _left_alone(alignment.placement, found, masked=mask is not None)
         drift, field, explained = found
-        knots, drift_size = _in_edit_frame(local_knots(drift.table, field)[0], alignment), drift.size
-        corrected = through_field(through_table(pair.target, drift.table), field).clamp_(0, 1)
+        curves = Curves(local_knots(drift.table, field))
+        corrected = channels_first(slice_curves(channels_last(pair.target[None]).contiguous(), curves))[0].contiguous()
+        knots, drift_size = _in_edit_frame(curves.knots[0], alignment), drift.size
     if mask is None:
         changed = changed_map(pair._replace(target=corrected))
         if changed.mean() > ALL_CHANGED and explained < ALL_REDRAWN:  # what is left matches only by chance

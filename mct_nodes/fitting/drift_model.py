@@ -12,11 +12,11 @@ from torch import Tensor
 
 from ..ops.filters import Size, blurred
 from .guided_filter import FLARE, splat
-from .least_squares import curve_basis, identity_table, normal_equations, samples
+from .least_squares import curve_basis, identity_table, samples
 
-SAMPLES = 2400
+SAMPLES = 1500
 # Graduated non-convexity: the scale of the Geman-McClure weights in each round, as an RMS over the channels.
-SCALES = (0.15, 0.08, 0.04, 0.025, 0.02, 0.02)
+SCALES = (0.15, 0.08, 0.04, 0.025, 0.02)
 CAUTIOUS_ROUNDS = 3
 INDEPENDENT_SAMPLES = 12  # errors are correlated over a picture, so its pixels count only as this many
 # The prior's standard deviations, for a mode that the channels share and for each channel's own.
@@ -35,20 +35,26 @@ class Drift(NamedTuple):
 def estimate_drift(edit: Tensor, original: Tensor, weights: Tensor, trusted: Tensor, knots: int) -> Drift:
     """From planes. The first rounds, which start from no change, use only the `trusted` weights."""
     colours, change, rest = samples(torch.cat([edit, original - edit, weights, trusted]), SAMPLES).split(3, 1)
-    weights, trusted = rest.split(1, 1)
-    basis, modes = curve_basis(colours, knots), _modes(knots)
-    error = change.square().mean(1, keepdim=True)
+    weights, trusted = rest.T
+    modes = _modes(knots)
+    # [modes, 3, pixels]: what each mode does to each sample. The prior keeps float32 well enough conditioned.
+    effects, wanted = (
+        (modes.mT.flatten(0, 1) @ curve_basis(colours, knots).T).view(len(modes), 3, -1),
+        change.T.contiguous(),
+    )
+    error = wanted.square().mean(0)
     for index, scale in enumerate(SCALES):
-        inliers = geman_mcclure(error, scale) * (trusted if index < CAUTIOUS_ROUNDS else weights)
-        products = normal_equations(basis, change, inliers)
-        system = modes.flatten(1) @ (products[:-3, :-3] @ modes).flatten(1).T
-        system.diagonal().add_(float((inliers * error).sum() / (inliers.sum() + 1e-12)) / INDEPENDENT_SAMPLES + 1e-9)
-        amounts = torch.linalg.solve(system, modes.flatten(1) @ products[:-3, -3:].flatten())
-        table = torch.tensordot(amounts, modes, 1).float()
-        error = (change - basis @ table).square_().mean(1, keepdim=True)
+        inliers = geman_mcclure(error, scale).mul_(trusted if index < CAUTIOUS_ROUNDS else weights).add_(1e-12)
+        inliers /= inliers.sum()
+        weighted = (effects * inliers).flatten(1)
+        system = weighted @ effects.flatten(1).T
+        system.diagonal().add_((inliers @ error) / INDEPENDENT_SAMPLES + 1e-8)
+        amounts = torch.linalg.solve(system, weighted @ wanted.flatten())
+        found = (amounts @ effects.flatten(1)).view(3, -1)
+        error = (wanted - found).square_().mean(0)
     inliers = trusted * geman_mcclure(error, 3 * SCALES[-1])
-    size = ((inliers * (basis @ table).square()).mean() / (inliers.mean() + 1e-12)).sqrt()
-    return Drift(identity_table(knots) + table, float(size))
+    size = ((inliers @ found.square().mean(0)) / (inliers.sum() + 1e-12)).sqrt()
+    return Drift(identity_table(knots) + torch.tensordot(amounts, modes, 1), float(size))
 
 
 def local_drift(graded: Tensor, original: Tensor, weights: Tensor, grid: Size) -> Tensor:
@@ -73,8 +79,8 @@ def geman_mcclure(squared_error: Tensor, scale: float) -> Tensor:
 @torch.inference_mode(False)
 def _modes(knots: int) -> Tensor:
     """[modes, 3 * knots, 3]: changes to a table, each of one standard deviation."""
-    x = torch.linspace(0, 1, knots, dtype=torch.float64, device="cpu")
-    unit = torch.eye(3, dtype=torch.float64, device="cpu")
+    x = torch.linspace(0, 1, knots, dtype=torch.float32, device="cpu")
+    unit = torch.eye(3, dtype=torch.float32, device="cpu")
     modes = [(x, SATURATION * (unit - 1 / 3))]
     modes += [
         (x, CROSSTALK * torch.outer(unit[one] - unit[to], unit[to])) for one, to in itertools.permutations(range(3), 2)

@@ -28,6 +28,7 @@ MAX_GROWTH = 16  # steps of two cells
 SURVIVES = -0.1
 VISIBLE_ERROR, GLARING_ERROR = 0.025, 0.08
 WALKS, ENCLOSED = 24, 0.5
+CROPPED_STRIP = 0.06  # of the longer side
 SHARED_BY_CHANCE, FEW_EDGES = 0.13, 0.07
 
 
@@ -113,6 +114,16 @@ def filled(regions: Tensor, undecided: Tensor) -> Tensor:
     for _ in range(WALKS if undecided.any() else 0):
         reached = torch.where(undecided, blurred(reached, 1.5), ends)
     return (reached[:1] > ENCLOSED * reached[1:] + 0.02).float()
+
+
+def past_the_border(marked: Tensor, covered: Tensor) -> Tensor:
+    """Continues a map across the thin strip that an editor cropped off, so that no strip of the old content stays."""
+    if covered.min() > 0.5:
+        return marked
+    size = size_of(marked)
+    return torch.maximum(
+        marked, dilated(marked, round(CROPPED_STRIP * max(size))) * (blurred(covered, 0.7, size) < 0.95)
+    )
 
 
 def misfit(error: Tensor, size: Size) -> Tensor:

@@ -20,7 +20,7 @@ ALIGNMENT_SIDES = 44, 88, 176
 @torch.no_grad()
 @full_precision()
 def align_edit(image: Tensor, original: Tensor) -> Tensor:
-    """The edit cropped, or padded with its border, by whole pixels to show what the original shows.
+    """The edit cropped, or padded with its mirror image, by whole pixels to show what the original shows.
 
     Nothing is resampled. All frames get the median framing of the first, the middle and the last.
     """
@@ -87,13 +87,16 @@ def _span(centre: float, scale: float, pixels: int) -> tuple[int, int]:
 
 
 def _window(image: Tensor, top: int, bottom: int, left: int, right: int) -> Tensor:
-    inside = image[:, max(top, 0) : bottom, max(left, 0) : right]
-    up, before = max(-top, 0), max(-left, 0)
-    down, after = up + inside.shape[1], before + inside.shape[2]
-    if inside.shape[1:3] == (bottom - top, right - left):
-        return inside
-    out = image.new_empty(len(image), bottom - top, right - left, image.shape[3])
-    out[:, up:down, before:after] = inside
-    out[:, up:down, :before], out[:, up:down, after:] = inside[:, :, :1], inside[:, :, -1:]
-    out[:, :up], out[:, down:] = out[:, up : up + 1].clone(), out[:, down - 1 : down].clone()
-    return out
+    height, width = shape_of(image)
+    if min(top, left) >= 0 and bottom <= height and right <= width:
+        return image[:, top:bottom, left:right]
+    rows, columns = _mirrored(top, bottom, height), _mirrored(left, right, width)
+    samples = image.view(torch.int16) if image.dtype == torch.uint16 else image  # torch 2.7 cannot index uint16
+    places = (rows[:, None] * width + columns).flatten().to(image.device)
+    frames = [frame.flatten(0, 1).index_select(0, places) for frame in samples]
+    return torch.stack(frames).unflatten(1, (len(rows), -1)).view(image.dtype)
+
+
+def _mirrored(start: int, stop: int, pixels: int) -> Tensor:
+    index = torch.arange(start, stop) % (2 * pixels)
+    return torch.minimum(index, 2 * pixels - 1 - index)

@@ -114,7 +114,7 @@ def judged(evidence: Evidence, result: Tensor) -> tuple[Tensor, float]:
     fine = blurred(error.square().mean(0), 1.0, size).sqrt() * (evidence.unshared > NEW_EDGES)
     missed = torch.maximum(dilated(linear_step(torch.maximum(left, fine), *MISSED_ERROR), 1), evidence.redrawn)
     kept = 1 - float(left.square().mean().sqrt() / edit.square().mean().sqrt().clamp(min=1 / 255))
-    return linear_step(blurred(missed, 0.8), 0.05, 0.8), max(kept, 0)
+    return linear_step(blurred(outliers.past_the_border(missed, covered), 0.8), 0.05, 0.8), max(kept, 0)
 
 
 def _paired(source: Tensor, target: Tensor, mask: Tensor | None, invert_mask: bool, effort: Effort) -> Pair:

@@ -70,6 +70,13 @@ def test_a_small_cropped_edit_restores_the_untouched_pixels_bit_for_bit():
     assert torch.equal(result[0][far], original[0][far]) and psnr(result, wanted) > 35
 
 
+def test_a_new_background_also_fills_the_strip_that_the_editor_cropped_off():
+    original = sample("portrait", 384)
+    where, new = EDITS["plain background"](original)
+    wanted = torch.where(where, new, original)
+    assert psnr(restored(drifted(wanted)[:, 8:-8], original), wanted) > 35
+
+
 @pytest.mark.parametrize(
     ("edit", "words"),
     [(lambda image: sample("wren"), "not the same picture"), (lambda image: relit(image) * 0.5, "taken as meant")],
