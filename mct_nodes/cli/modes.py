@@ -15,7 +15,7 @@ from ..grading.transfer import ANOTHER_PICTURE, for_picture
 from ..io import curves as curve_files
 from ..io.container import kind_of
 from ..io.folders import find_pictures, pairing_name
-from ..io.images import read_photo
+from ..io.images import Photo, read_photo
 from ..io.weights import find_weights
 from ..model import load
 from ..ops.masks import selects_nothing
@@ -61,34 +61,35 @@ def curve_maker(arguments: Namespace, report: Report) -> CurveMaker:
 
 def guides(arguments: Namespace) -> list[Path]:
     """The pictures that the options name."""
-    named = [path for option in PICTURE_OPTIONS if (path := getattr(arguments, option, None))]
+    named = [path for option in PICTURE_OPTIONS if (path := getattr(arguments, option))]
     return [picture for path in named for picture in (find_pictures(path) if path.is_dir() else [path])]
 
 
-def take_only(arguments: Namespace, *taken: str) -> None:
+def _take_only(arguments: Namespace, *taken: str) -> None:
     """Refuses this file's other options."""
     for option in OPTIONS:
-        if option not in taken and getattr(arguments, option, None) is not None:
+        if option not in taken and getattr(arguments, option) is not None:
             raise InputError(f"{arguments.model} takes no --{option}.")
 
 
 def _predictor(arguments: Namespace) -> CurveMaker:
     model, style = load(arguments.model).to(arguments.device), None
-    take_only(arguments, *(("reference", "mask") if model.takes_style else ()))
+    _take_only(arguments, *(("reference", "mask") if model.takes_style else ()))
     if model.takes_style:
         if not arguments.reference:
             raise InputError(f"{model.name} needs a reference: add --reference and the picture whose look to copy.")
-        style = style_reference(read_photo(arguments.reference).pixels, _mask(arguments), arguments.invert_mask)
+        reference = read_photo(arguments.reference).pixels.to(arguments.device)
+        style = style_reference(reference, _mask(arguments), arguments.invert_mask)
     return lambda pixels, _: model.predict(model.downsample(pixels), style=style)
 
 
 def _fitter(arguments: Namespace, report: Report) -> CurveMaker:
-    take_only(arguments, "target", "source", "locality", "mask", "paste")
+    _take_only(arguments, "target", "source", "locality", "mask", "paste")
     if not arguments.target:
         raise InputError(f"{FIT} needs --target and the edited picture.")
     locality = DEFAULT_LOCALITY if arguments.locality is None else arguments.locality
     check_locality(locality)
-    mask, paste = _mask(arguments), getattr(arguments, "paste", None)
+    mask, paste = _mask(arguments), arguments.paste
 
     def fit(source: Tensor, target: Tensor, name: Path) -> Fit:
         found = fit_curves(source, target, locality, mask, arguments.invert_mask)
@@ -106,7 +107,7 @@ def _fitter(arguments: Namespace, report: Report) -> CurveMaker:
     edit_of = _partners(arguments.target, "edit")
 
     def make(pixels: Tensor, job: Job) -> Curves | Grade:
-        edit = edit_of(job)
+        edit = edit_of(job).pixels
         found = fit(pixels, edit, job.source)
         if found.unrelated:
             return found.curves
@@ -119,7 +120,7 @@ def _fitter(arguments: Namespace, report: Report) -> CurveMaker:
 
 
 def _fixer(arguments: Namespace, report: Report) -> CurveMaker:
-    take_only(arguments, "original", "mask", "paste")
+    _take_only(arguments, "original", "mask", "paste")
     if not arguments.original:
         raise InputError(f"{FIX_EDIT} needs --original and the picture before the edit.")
     original_of, mask = _partners(arguments.original, "original"), _mask(arguments)
@@ -127,12 +128,15 @@ def _fixer(arguments: Namespace, report: Report) -> CurveMaker:
         mask = 1 - mask
 
     def make(pixels: Tensor, job: Job) -> Curves | Grade:
-        original = original_of(job)
+        photo = original_of(job)
+        original = photo.pixels.to(pixels.device)
         fix = fix_edit_drift(pixels, original, mask)
         for notice in fix.notices:
             report(f"{job.source}: {notice}")
         if arguments.paste:
-            return Grade(fix.curves, lambda fixed: paste_edit(original, align_edit(fixed, original), fix.changed))
+            return Grade(
+                fix.curves, lambda fixed: paste_edit(original, align_edit(fixed, original), fix.changed), photo
+            )
         if fix.pasted and len(pixels) == 1:  # what lies outside the mask is already right
             return Grade(fix.curves, lambda fixed: paste_edit(pixels, fixed, fix.changed > 0))
         return fix.curves
@@ -141,7 +145,7 @@ def _fixer(arguments: Namespace, report: Report) -> CurveMaker:
 
 
 def _saved(path: Path, arguments: Namespace, report: Report) -> CurveMaker:
-    take_only(arguments)
+    _take_only(arguments)
     only_videos = all(each.suffix.lower() in VIDEO_SUFFIXES for each in arguments.inputs)
     curves = curve_files.load_curves(path, count=None if only_videos else 2)
     if len(curves) > 1 and only_videos:
@@ -163,20 +167,20 @@ def _for_all(curves: Curves, source: str, report: Report) -> CurveMaker:
     return shared
 
 
-def _partners(path: Path, kind: str) -> Callable[[Job], Tensor]:
+def _partners(path: Path, kind: str) -> Callable[[Job], Photo]:
     """For each input the one picture at the path, or from a folder the picture of its own name."""
     if not path.is_dir():
-        pixels = read_photo(path).pixels
-        return lambda _: pixels
+        photo = read_photo(path)
+        return lambda _: photo
     named: dict[str, list[Path]] = defaultdict(list)
     for each in find_pictures(path):
         named[pairing_name(each.relative_to(path))].append(each)
 
-    def partner_of(job: Job) -> Tensor:
+    def partner_of(job: Job) -> Photo:
         found = named.get(pairing_name(job.name), [])
         if len(found) != 1:
             raise InputError(f"{job.source} has {f'several {kind}s' if found else f'no {kind}'} of its name in {path}.")
-        return read_photo(found[0]).pixels
+        return read_photo(found[0])
 
     return partner_of
 
@@ -189,4 +193,4 @@ def _mask(arguments: Namespace) -> Tensor | None:
     mask = torch.cat([band[..., :3].mean(3) * band[..., 3:].prod(3) for band in bands], 1)
     if selects_nothing(mask, arguments.invert_mask):
         raise InputError(f"The mask {arguments.mask} selects nothing. Paint it, leave it out, or switch --invert-mask.")
-    return mask
+    return mask.to(arguments.device)
