@@ -10,9 +10,9 @@ from .preprocess import Pair
 
 SLACK_PER_SLOPE = 0.6  # an edge may be rendered this many working pixels out of place
 # Errors, as the largest over the channels: in a small detail, over an area, and what joins either if it touches it.
-DETAIL_ERROR, AREA_ERROR, JOINED_ERROR = 0.07, 0.04, 0.022
+DETAIL_ERROR, AREA_ERROR, JOINED_ERROR = 0.07, 0.04, 0.014
 NOISE_MARGIN, MAX_NOISE = 2.5, 0.015
-AREA_SIGMA, MAX_GROWTH = 1.5, 6
+AREA_SIGMA, MAX_GROWTH = 1.5, 8
 CLOSING, FEATHER = 2.5, 1.0  # sigmas, in cells of the map
 
 

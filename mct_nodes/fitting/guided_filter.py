@@ -18,7 +18,7 @@ WINDOW, SMOOTHING = 0.6, 0.6  # sigmas in nodes: of the regression's window, and
 LAST_WINDOW, LAST_SMOOTHING = 0.5, 0.4
 # The ridge on the slopes: a constant, and a multiple of the variance that they leave unexplained. Without the second,
 # detail that the editor moved a little would dilute the slopes and blur the original.
-RIDGE, RIDGE_PER_UNEXPLAINED = 2e-5, 12.0
+RIDGE, RIDGE_PER_UNEXPLAINED = 2e-5, 70.0
 FLARE = 0.35  # added to a colour before a change is read as a gain, so that shadows' noise is not amplified
 SPARSE = 0.02  # a window with this much weight takes half of its step
 FAINTEST_STEP = 1e-5  # for each node along a side: a smaller step is mostly dropped
@@ -132,6 +132,8 @@ def _regression(moments: Moments) -> tuple[Tensor, Tensor]:
     prior = _gain(colour, wanted)
     slopes = _slopes(covariance, cross, RIDGE * total, prior)
     unexplained = (variance - _explained(covariance, cross, slopes)).relu_()
+    # Where the slopes explain nearly all, as at an edge that both pictures have, they are trusted further.
+    unexplained *= (unexplained / (variance.relu() + 1e-12)).clamp_(max=1) ** 2
     slopes = _slopes(covariance, cross, RIDGE * total + RIDGE_PER_UNEXPLAINED * unexplained, prior)
     explained = wanted.square().sum(0) + _explained(covariance, cross, slopes).relu_() / total
     return _through_mean(slopes, colour, wanted), explained / 3
