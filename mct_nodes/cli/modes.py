@@ -80,7 +80,8 @@ def _predictor(arguments: Namespace) -> CurveMaker:
             raise InputError(f"{model.name} needs a reference: add --reference and the picture whose look to copy.")
         reference = read_photo(arguments.reference).pixels.to(arguments.device)
         style = style_reference(reference, _mask(arguments), arguments.invert_mask)
-    return lambda pixels, _: model.predict(model.downsample(pixels), style=style)
+    # A video comes as small copies already.
+    return lambda pixels, _: model.predict(pixels if len(pixels) > 1 else model.downsample(pixels), style=style)
 
 
 def _fitter(arguments: Namespace, report: Report) -> CurveMaker:

@@ -23,7 +23,7 @@ def changed_map(pair: Pair) -> Tensor:
     size = (height + 1) // 2, (width + 1) // 2
     error = (edit - original) * covered
     greys = torch.stack([original.mean(0), edit.mean(0)])
-    contrast = (dilated(greys, 1) + dilated(-greys, 1)).amin(0) / 2
+    contrast = dilated(torch.stack([greys, -greys]), 1).sum(0).amin(0) / 2
     detail = blurred(
         (error.abs().amax(0, keepdim=True) - SLACK_PER_SLOPE * contrast).relu_().square_(), 0.5, size
     ).sqrt_()

@@ -103,6 +103,8 @@ def _joined(frames: list[FrameFix], masks: Tensor | None, shape: Size) -> Tensor
     count = max(frame.knots.shape[3] for frame in frames)
     if any(frame.seam is not None for frame in frames):
         grid = within(shape, max(PASTED_NODES / len(frames), SEAM_NODES) if count == seams.KNOTS else SEAM_NODES)
+    elif len(frames) == 1:
+        return frames[0].knots[None].contiguous()
     out = allocate((len(frames), *grid, 3, count, 3), torch.float32, CPU)
     for index, (frame, knots) in enumerate(zip(frames, out, strict=True)):
         if frame.seam is None or masks is None:

@@ -22,8 +22,8 @@ from .least_squares import through_table
 from .preprocess import Pair, aligned_pair, reduced, reduced_mask, shape_of
 
 WORKING_SIDES, MAX_REDUCTION = (180, 384), 6  # a larger edit gets larger copies, so that its small changes show
-FIT_SIDE, ALIGNMENT_SIDES = 72, (40, 80)
-KNOTS, LOCAL_NODES = 9, 40
+FIT_SIDE, ALIGNMENT_SIDES = 68, (40, 80)
+KNOTS, LOCAL_NODES = 9, 36
 SAME_TEXTURE = 0.5, 0.85  # a local correlation
 PLAIN_WEIGHT = 0.5  # of a pixel with no texture to show that it is the same thing
 MIN_SAME = 0.02  # of the textured area

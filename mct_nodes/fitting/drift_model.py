@@ -14,9 +14,9 @@ from ..ops.filters import Size, blurred
 from .guided_filter import FLARE, splat
 from .least_squares import curve_basis, identity_table, samples
 
-SAMPLES = 1500
+SAMPLES = 1000
 # Graduated non-convexity: the scale of the Geman-McClure weights in each round, as an RMS over the channels.
-SCALES = (0.15, 0.08, 0.04, 0.025, 0.02)
+SCALES = (0.15, 0.07, 0.035, 0.02)
 CAUTIOUS_ROUNDS = 3
 INDEPENDENT_SAMPLES = 12  # errors are correlated over a picture, so its pixels count only as this many
 # The prior's standard deviations, for a mode that the channels share and for each channel's own.

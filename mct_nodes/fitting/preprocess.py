@@ -52,6 +52,8 @@ def aligned_pair(source: Tensor, target: Tensor, selected: Tensor, alignment: Al
 
 def full_size_masks(maps: Sequence[Tensor], like: Tensor) -> Tensor:
     """Small maps, [1, rows, columns] each, as one mask with the size and device of a picture."""
+    if len(maps) == 1 and size_of(maps[0]) != shape_of(like) and maps[0].min() < maps[0].max():
+        return fitted_mask(maps[0].to(like.device), *shape_of(like), invert=False).clamp_(max=1)
     out = allocate((len(maps), *shape_of(like)), torch.float32, like.device)
     for frame, small in zip(out, maps, strict=True):
         if (lowest := float(small.min())) == float(small.max()):
