@@ -1,23 +1,15 @@
 """Works ComfyUI's page in headless Chromium, as a user would."""
 
 import io
-import subprocess
 import urllib.parse
 
+import av
 import numpy as np
+import torch
 from playwright.sync_api import expect
-from server import PATIENCE, comfy_python
+from server import PATIENCE
 from support import as_pillow, read
 
-ENCODE = """
-import sys, av, numpy
-with av.open(sys.argv[2], "w") as clip:
-    stream, frames = clip.add_stream("h264", 12, options={"crf": "12"}), numpy.load(sys.argv[1])
-    stream.height, stream.width = frames.shape[1:3]
-    for frame in frames:
-        clip.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
-    clip.mux(stream.encode())
-"""
 HELPERS = """() => {
     window.find = start => app.graph.nodes.find(node => node.type.startsWith(start))
     window.widget = (node, name) => node.widgets?.find(widget => widget.name == name)
@@ -39,8 +31,12 @@ def as_file(pictures, path):
     if len(pictures) == 1:
         as_pillow(pictures.clamp(0, 1)).save(path := path.with_suffix(".png"))
     else:
-        np.save(frames := path.with_suffix(".npy"), (pictures.clamp(0, 1) * 255).round().byte().numpy())
-        subprocess.run([comfy_python(), "-c", ENCODE, frames, path := path.with_suffix(".mp4")], check=True)
+        with av.open(path := path.with_suffix(".mp4"), "w") as clip:
+            stream = clip.add_stream("h264", 12, options={"crf": "12"})
+            stream.height, stream.width = pictures.shape[1:3]
+            for frame in (pictures.clamp(0, 1) * 255).round().byte().contiguous().numpy():
+                clip.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
+            clip.mux(stream.encode())
     return path
 
 
@@ -103,7 +99,7 @@ class User:
         return outcome["outputs"]
 
     def result(self):
-        """Runs, waits until the saving node shows its file, and gives the picture, or a video's bytes."""
+        """Runs, waits until the saving node shows its file, and gives the picture or frames."""
         saver = self.page.evaluate("find('Save').id")
         entry = self.run()[str(saver)]["images"][0]
         self.command("Comfy.Canvas.FitView")  # a node off the screen does not load its picture
@@ -116,7 +112,10 @@ class User:
             polling=200,
         )
         saved = self.server.fetch("/view?" + urllib.parse.urlencode(entry))
-        return read(io.BytesIO(saved)) if entry["filename"].endswith(".png") else saved
+        if entry["filename"].endswith(".png"):
+            return read(io.BytesIO(saved))
+        with av.open(io.BytesIO(saved)) as clip:
+            return torch.from_numpy(np.stack([each.to_ndarray(format="rgb24") for each in clip.decode(video=0)])) / 255
 
     def settings(self):
         """Every input that a run would get."""

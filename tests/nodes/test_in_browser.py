@@ -111,10 +111,6 @@ def add_block(user, name, uploads=1):
     user.page.evaluate(WIRE_BLOCK, uploads)
 
 
-def same(first, second):
-    return torch.equal(first, second) if torch.is_tensor(first) else first == second
-
-
 def check_runs_and_keeps_its_settings(user, folder, uploads, expected):
     user.upload_all(uploads, folder / folder.name)
     result = user.result()
@@ -124,10 +120,10 @@ def check_runs_and_keeps_its_settings(user, folder, uploads, expected):
 
     if user.page.evaluate(SET_STRENGTH, STRENGTH):
         full, result = result, user.result()
-        assert not same(full, result)
+        assert not torch.equal(full, result)
     settings = user.settings()
     user.save_and_reopen(folder.name)
-    assert user.settings() == settings and same(user.result(), result)
+    assert user.settings() == settings and torch.equal(user.result(), result)
 
     user.page.evaluate(CHANGE_EVERYTHING)
     changed = user.settings()
