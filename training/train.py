@@ -16,9 +16,9 @@ from mct_nodes.backbones.paper.base import BASE, FORMS
 from mct_nodes.backbones.paper.vgg import THIRD_STAGE
 from mct_nodes.io.weights import save_weights
 
+from . import distributed
 from .data.dataset import load_data
 from .data.discovery import Layout, find_examples
-from .engine import distributed
 from .engine.args import add_output_options, check_output, run_command, within
 from .engine.build import opposite_file, starting_network
 from .engine.checkpoint import State, read_checkpoint

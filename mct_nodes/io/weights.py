@@ -15,7 +15,6 @@ SUFFIX = ".safetensors"
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries the folder inside the package. In a checkout it lies beside it.
 PRETRAINED = _PACKAGE / "pretrained" if (_PACKAGE / "pretrained").is_dir() else _PACKAGE.parent / "pretrained"
-NOT_IN_WHEELS = ("retouch-dpe", "style-wct2", "style-adain", "day2dusk-cyclegan", "day2dusk-unit")  # over 5 MB each
 
 
 def shipped() -> dict[str, Path]:
@@ -32,11 +31,6 @@ def find_weights(name: str | Path) -> Path:
         return Path(name)
     if str(name) in files:
         return files[str(name)]
-    if (stem := str(name).removesuffix(SUFFIX)) in NOT_IN_WHEELS:
-        raise InputError(
-            f"{stem} is too large for the installed package. Take pretrained/{stem}{SUFFIX} from a checkout of"
-            f" ComfyUI-MCT, such as the one in ComfyUI's custom_nodes. Give its path, or copy it to {PRETRAINED}."
-        )
     choices = ", ".join(path.stem.removesuffix("-lite") for path in files.values())
     raise InputError(f"There is no model {str(name)!r}. Give a weights file or one of: {choices}.")
 

@@ -7,9 +7,9 @@ import torch
 from runs import train
 from stand_in_device import DEVICE, stand_in_device
 
+from training import distributed
 from training import train as command
 from training.data.dataset import to_device
-from training.engine import distributed
 from training.tasks import TASKS
 
 RECIPES = [

@@ -83,10 +83,3 @@ def test_a_damaged_or_foreign_file_is_named(tmp_path, content, cause):
 def test_an_unknown_name_lists_the_choices():
     with pytest.raises(InputError, match=r"dehaze, .*retouch"):
         load("dehazing")
-
-
-@pytest.mark.parametrize("name", ["style-wct2", "day2dusk-unit.safetensors"])
-def test_a_model_that_a_wheel_leaves_out_says_where_to_get_it(monkeypatch, tmp_path, name):
-    monkeypatch.setattr("mct_nodes.io.weights.PRETRAINED", tmp_path)
-    with pytest.raises(InputError, match=f"Take pretrained/{name}.* from a checkout"):
-        load(name)

@@ -11,8 +11,8 @@ from mct_nodes.io.container import load_tensors, save_tensors
 from training.engine import loop
 from training.models import pretrained
 from training.models.pretrained import fold_into
-from training.tasks import TASKS
 from training.schemes.lite_style import StyleScheme
+from training.tasks import TASKS
 from training.train import main
 
 pytestmark = pytest.mark.usefixtures("no_downloads")

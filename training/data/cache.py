@@ -19,7 +19,7 @@ from mct_nodes.io.images import read_photo
 from mct_nodes.ops.resize import resize
 from mct_nodes.utils.tensors import channels_first, channels_last, from_float
 
-from ..engine import distributed
+from .. import distributed
 from .discovery import Examples
 
 MAX_SHAPE_MISMATCH = 0.05  # between the logarithms of two aspect ratios

@@ -1,1 +1,1 @@
-"""The training loop and what it needs: optimizer, checkpoint, data loader and processes."""
+"""The training loop and what it needs: optimizer, checkpoint and data loader."""

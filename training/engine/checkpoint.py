@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from mct_nodes import InputError
 from mct_nodes.io.container import load_tensors, save_tensors
 
+from .. import distributed
 from ..schemes.base import Scheme
-from . import distributed
 from .optim import OptimConfig, Optimizer
 
 EMA_DECAY = 0.998

@@ -17,7 +17,7 @@ from tqdm import tqdm
 
 from mct_nodes import InputError
 
-from . import distributed
+from .. import distributed
 from .checkpoint import RunProgress, State
 from .loader import Steps, load_samples, seeded
 from .optim import OptimConfig

@@ -15,8 +15,8 @@ from mct_nodes.backbones.lite_style.network import LiteStyle
 from mct_nodes.ops.slicing.portable import transform
 from mct_nodes.utils.tensors import device_constant
 
+from ..batches.style_pairs import StyleBatch, StylePairSampler, StyleSample, prepare_batch
 from ..data.dataset import to_device
-from ..data.style_pairs import StyleBatch, StylePairSampler, StyleSample, prepare_batch
 from ..losses import pixel, regularizers, style
 from ..losses.skin import skin_drift
 from ..teacher.labels import load_labels

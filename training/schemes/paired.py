@@ -12,7 +12,7 @@ from mct_nodes.backbones import Backbone
 from mct_nodes.backbones.paper.base import Outputs
 from mct_nodes.utils.tensors import subsample
 
-from ..data.pairs import PairBatch, Pairs, PairSample
+from ..batches.pairs import PairBatch, Pairs, PairSample
 from ..losses import pixel
 from ..synthesis.task import TaskConfig
 from .base import Scheme, SchemeContext

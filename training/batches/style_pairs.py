@@ -14,6 +14,7 @@ from mct_nodes.style import painted_over
 from mct_nodes.utils.colour import to_ycc
 from mct_nodes.utils.tensors import channels_first, channels_last, linear_step, to_float
 
+from ..data.dataset import Data, Sample, crop
 from ..synthesis.colour_jitter import regrade
 from ..synthesis.ops import average, brighten
 from ..synthesis.retouch import undeveloped
@@ -23,7 +24,6 @@ from ..teacher import labels as teacher
 from ..teacher.colour_priors import ColourPriors
 from ..teacher.dinov2 import SIDE
 from ..teacher.segmentation import upsample_maps
-from .dataset import Data, Sample, crop
 
 CANDIDATES, CLASHING_CANDIDATES = 192, 10  # references from which one is chosen
 PRIOR_PHOTOS, CHUNK = 4096, 512

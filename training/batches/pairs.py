@@ -10,12 +10,12 @@ from torch import Tensor
 
 from mct_nodes.utils.tensors import channels_first, channels_last
 
+from ..data.cache import CHUNK
+from ..data.dataset import Data, Sample, crop, random_windows, to_device
 from ..synthesis.edge_cases import with_edge_cases, with_random_sharpness
 from ..synthesis.sampler import RandomParams
 from ..synthesis.task import TaskConfig
 from ..teacher.segmentation import load_regions, with_regions
-from .cache import CHUNK
-from .dataset import Data, Sample, crop, random_windows, to_device
 
 VALIDATION_DRAWS = 512
 CANDIDATES = 8  # for each photo drawn, in sampling-importance resampling
