@@ -53,8 +53,10 @@ def test_ends_are_pinned_to_a_clip_or_a_picture_and_clips_are_joined(pack, tmp_p
 
 @pytest.mark.parametrize("task", ["retouch", "style"])
 def test_a_model_grades_a_file_as_it_grades_the_frames(pack, tmp_path, task):
-    # A file's frames reach the network in 8 bits, which a style model feels in a smooth sky, so this scene has none.
-    faded = (pan(16)[:, :96, :128] * 0.5 + 0.1) * (2 - 2 * along(CLEAN)).clamp(max=1)
+    # At 256 px and with no smooth sky, so that neither resizing nor rounding to 8 bits sways the network.
+    scene = sample("pines", 600)
+    frames = torch.cat([scene[:, 40:296, 3 * frame : 3 * frame + 256] for frame in range(16)])
+    faded = (frames * 0.5 + 0.1) * (2 - 2 * along(CLEAN)).clamp(max=1)
     clip, look = write(tmp_path / "clip.mp4", faded), sample("courtyard")
     as_pillow(look).save(tmp_path / "look.png")
     options = ("--reference", tmp_path / "look.png") * (task == "style")
