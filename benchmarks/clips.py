@@ -18,7 +18,8 @@ import mct_nodes
 from mct_nodes import cli
 from mct_nodes.io.video_writer import ENCODER_OPTIONS
 from mct_nodes.temporal import fix_clip_drift
-from mct_nodes.utils.tensors import CPU, allocate, from_float
+from mct_nodes.utils.memory import allocate
+from mct_nodes.utils.tensors import CPU, from_float
 
 from . import peers
 from .measuring import grid, header, once, row, side_by_side

@@ -12,8 +12,7 @@ from .ops.letterbox.runs import find_bars
 from .ops.masks import checked_mask, fitted_mask, require_selection
 from .ops.preview import Preview
 from .ops.resize import DEFAULT_SIZE, resize
-from .ops.transparency import painted_over as painted_over
-from .ops.transparency import with_weights
+from .ops.transparency import painted_over, with_weights
 from .utils.batching import Progress, frame_count, in_chunks, items
 from .utils.precision import full_precision
 from .utils.tensors import TINY, checked_image, to_float

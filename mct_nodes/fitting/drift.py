@@ -12,8 +12,9 @@ from ..ops.filters import Size, dilated, within
 from ..ops.masks import checked_mask
 from ..ops.thumbnail import with_thumbnail
 from ..utils.batching import Progress, frame_count, item_for
+from ..utils.memory import allocate
 from ..utils.precision import full_precision
-from ..utils.tensors import CPU, allocate, channels_first, channels_last, checked_image, clamp01, to_float
+from ..utils.tensors import CPU, channels_first, channels_last, checked_image, clamp01, to_float
 from . import seams
 from .drift_frame import FrameFix, Problem, fix_frame
 from .paste import reframed

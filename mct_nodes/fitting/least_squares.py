@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ..curves import Curves
-from ..ops.colour_stats import hat_basis
+from ..ops.interpolation import hat_basis
 
 KNOTS = 33
 OVERALL_SAMPLES = 12_000

@@ -8,8 +8,9 @@ from ..ops.filters import centres
 from ..ops.masks import checked_mask, fitted_mask
 from ..ops.resize import resize
 from ..utils.batching import frame_count, item_for
+from ..utils.memory import allocate
 from ..utils.precision import full_precision
-from ..utils.tensors import allocate, channels_first, channels_last, checked_image, clamp01, kept_where, to_float
+from ..utils.tensors import channels_first, channels_last, checked_image, clamp01, kept_where, to_float
 from .alignment import align
 from .preprocess import reduced, shape_of
 

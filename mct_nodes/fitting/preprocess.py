@@ -9,7 +9,8 @@ from torch import Tensor
 from ..ops.filters import Size, scaled, size_of, within
 from ..ops.masks import fitted_mask
 from ..ops.resize import resize
-from ..utils.tensors import allocate, clamp01, subsample, to_float
+from ..utils.memory import allocate
+from ..utils.tensors import clamp01, subsample, to_float
 from .alignment import Alignment
 
 

@@ -12,7 +12,8 @@ from torch import Tensor
 
 from ..errors import InputError
 from ..utils.batching import is_out_of_memory
-from ..utils.tensors import CPU, allocate
+from ..utils.memory import allocate
+from ..utils.tensors import CPU
 from . import icc
 from .atomic import written_whole
 from .colour_tags import check_not_hdr

@@ -18,7 +18,8 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError
-from ..utils.tensors import CPU, allocate, channels_last, checked_image, clamp01, from_float, to_float
+from ..utils.memory import allocate
+from ..utils.tensors import CPU, channels_last, checked_image, clamp01, from_float, to_float
 
 # Code points of ITU-T H.273.
 BT709, UNSPECIFIED, SRGB, PQ, HLG = 1, 2, 13, 16, 18

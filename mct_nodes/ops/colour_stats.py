@@ -6,7 +6,6 @@ from torch import Tensor
 
 from ..utils.colour import to_ycc
 from ..utils.tensors import device_constant
-from .interpolation import hat_basis as hat_basis
 
 FEATURES = 5  # 1, Y, Cb, Cr and the mid-tone term
 

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError
-from .memory import allocate as allocate
 
 CPU = torch.device("cpu")
 TINY = 1e-20  # a floor under sums of weights

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mct_nodes.style import painted_over
+from mct_nodes.ops.transparency import painted_over
 from mct_nodes.utils.colour import to_ycc
 from mct_nodes.utils.tensors import channels_first, channels_last, linear_step, to_float
 
