@@ -1,7 +1,7 @@
 // Gives the pack's blocks their widgets' tooltips, and repairs the blocks of release 0.4.0 in saved workflows.
 
 import { app } from "../../scripts/app.js";
-import { isOurs, widgetNamed } from "./graph.js";
+import { afterCalling, isOurs, widgetNamed } from "./graph.js";
 
 const BLOCK_INPUTS = -10; // the id that a block's own inputs have in its links
 const BLOCK_ITSELF = "-1";
@@ -40,6 +40,7 @@ app.registerExtension({
     }
   },
   nodeCreated(node) {
-    if (node.subgraph) setTimeout(addTooltips, 0, node); // its widgets are made after this call
+    // On hover, since a block's widgets are made after this call, and can be made again.
+    if (node.subgraph) afterCalling(node, "onMouseEnter", () => addTooltips(node));
   },
 });

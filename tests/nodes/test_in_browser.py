@@ -147,7 +147,8 @@ def test_a_template_opens_runs_and_keeps_its_settings(user, name, tmp_path):
 def test_a_blueprint_runs_as_one_block_and_keeps_its_settings(recent, user, name, tmp_path):
     uploads, expected = job_for(f"{name} block")
     add_block(user, name, len(uploads))
-    user.page.wait_for_function("app.graph.nodes[0].widgets.every(w => w.tooltip && !w.computedDisabled)")
+    user.page.evaluate("app.graph.nodes[0].onMouseEnter()")
+    assert user.page.evaluate("app.graph.nodes[0].widgets.every(w => w.tooltip && !w.computedDisabled)")
     check_runs_and_keeps_its_settings(user, tmp_path, uploads, expected)
 
 
