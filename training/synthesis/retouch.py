@@ -9,7 +9,7 @@ from torch import Tensor
 from mct_nodes.utils.tensors import linear_step
 
 from . import artwork, exposure
-from .ops import average, brighten, enlarged, luma, neutralised, neutrality, quantile, reduced, with_true_black
+from .ops import average, brighten, enlarged, luma, neutralised, neutrality, power, quantile, reduced, with_true_black
 from .sampler import RandomParams, Range
 from .task import TaskConfig, Unchanged
 
@@ -17,24 +17,26 @@ from .task import TaskConfig, Unchanged
 @dataclass(frozen=True)
 class Ranges:
     # Shares of the pictures. The rest are raw renderings.
-    dark: float = 0.22
+    dark: float = 0.2
     veiled: float = 0.1
     cast: float = 0.12
     backlit: float = 0.1  # besides any other flaw
     # Shares of the finished pictures, which stay unchanged.
     printed: float = 0.2
-    cinematic: float = 0.12
+    cinematic: float = 0.16
     coloured_subject: float = 0.04
 
     cinematic_peak: Range = (0.55, 0.9)
-    dark_stops: Range = (-7.0, -2.8)
+    dark_stops: Range = (-7.0, -2.2)
+    lit_level: Range = (0.33, 0.52)  # of a dark picture's brightest twentieth: from a full lift to none
+    dark_lift: float = 0.9  # of the way to the target, which leaves room for faces and highlights
     veil: Range = (0.1, 0.3)
     veiled_contrast: Range = (0.45, 0.85)
     cast_strength: Range = (0.1, 0.24)  # the log gain of red; blue moves the other way
     raw_flattening: Range = (0.02, 0.07)  # the amplitude of an inverse S-curve
     raw_saturation: Range = (0.68, 0.95)
-    raw_black: Range = (0.05, 0.19)
-    raw_log_gain: Range = (-0.48, -0.08)
+    raw_black: Range = (0.04, 0.17)
+    raw_log_gain: Range = (-0.48, -0.12)
 
     middle: float = 0.45  # the mean brightness of a well-exposed photo
     pull: float = 0.45  # how far a dim target is moved towards that
@@ -67,6 +69,9 @@ def synthesise(photos: Tensor, rng: RandomParams) -> tuple[Tensor, Tensor]:
     ):
         source = torch.where((kind >= below) & (kind < below + share), flawed.clamp(0, 1), source)
         below += share
+    # A dark picture with a lit subject cannot be told from low-key work, so it is lifted less or not at all.
+    lit = linear_step(quantile(source.amax(1, keepdim=True), 0.95), *RANGES.lit_level)
+    target = torch.where(kind < RANGES.dark, torch.lerp(source, target, RANGES.dark_lift * (1 - lit)), target)
     glints = _glints(target, rng)
     return source + (1 - source) * glints, target + (1 - target) * glints
 
@@ -127,6 +132,7 @@ def _finished(photos: Tensor, rng: RandomParams) -> Tensor:
 def _cinematic(photos: Tensor, rng: RandomParams) -> Tensor:
     """A dim film grade: true blacks, no whites, and cool shadows under warm highlights."""
     dim = brighten(with_true_black(photos, level=0.02, most=0.15), rng.uniform(0.3, 0.8))
+    dim = power(dim, rng.uniform(0.6, 1.8).clamp(min=1))
     split_tone = rng.colour(1, 0, -0.8) * (luma(dim) - 0.25) * rng.uniform(0, 0.5) + rng.normal(0.04, 3)
     peak = quantile(dim.amax(1, keepdim=True), 0.995).clamp(min=0.4)
     return (dim * split_tone.exp() / peak * rng.uniform(*RANGES.cinematic_peak)).clamp(0, 1)
