@@ -95,7 +95,7 @@ def _window(image: Tensor, top: int, bottom: int, left: int, right: int) -> Tens
     samples = image.view(torch.int16) if image.dtype == torch.uint16 else image  # torch 2.7 cannot index uint16
     places = (rows[:, None] * width + columns).flatten().to(image.device)
     frames = [frame.flatten(0, 1).index_select(0, places) for frame in samples]
-    return torch.stack(frames).unflatten(1, (len(rows), -1)).view(image.dtype)
+    return torch.unflatten(torch.stack(frames), 1, (len(rows), -1)).view(image.dtype)
 
 
 def _mirrored(start: int, stop: int, pixels: int) -> Tensor:

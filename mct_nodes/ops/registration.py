@@ -22,7 +22,7 @@ def identity(pairs: int = 1) -> Tensor:
 
 def sampling_grid(placements: Tensor, size: Size) -> Tensor:
     """[pairs, height, width, 2], for a source of that size."""
-    return (placements @ _coordinates(size)).unflatten(2, size).movedim(1, -1)
+    return torch.unflatten(placements @ _coordinates(size), 2, size).movedim(1, -1)
 
 
 def warp(planes: Tensor, grid: Tensor, mode: str = "bilinear") -> tuple[Tensor, Tensor]:

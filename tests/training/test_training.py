@@ -156,6 +156,8 @@ import os, pathlib, sys
 from training import train
 write, written = pathlib.Path.write_bytes, []
 def cut_short(path, content):
+    if b"checkpoint" not in content:  # a contact sheet
+        return write(path, content)
     written.append(write(path, content[: len(content) // 2] if len(written) == 2 else content))
     if len(written) == 3:
         os._exit(0)

@@ -30,7 +30,7 @@ CHUNK, VALIDATION_DRAWS = 64, 512
 SKIN_EMPHASIS = 3  # the extra weight of skin in what is distilled from the teacher
 MAX_HEADROOM = 2.5
 WEIGHTS = {
-    "grade": 5.0,
+    "grade": 7.0,
     "embeddings": 0.7,
     "confidence": 0.15,
     "region luma": 0.4,

@@ -21,18 +21,18 @@ class Ranges:
     too_dark: Range = (-3.2, -0.6)
     too_dark_share: float = 0.3
     too_bright: Range = (0.6, 3.4)
-    too_bright_share: float = 0.33
+    too_bright_share: float = 0.35
 
     gamma: Range = (1.5, 2.4)
     shoulder: Range = (0.0, 3.0)  # k in x (1 + k) / (1 + k x)
     headroom: Range = (-2.0, 7.0)  # how much brighter than white the scene's highlights were; none below 0
     black_error: float = 0.004  # the deviation of each channel's black level
     shadow_green: Range = (-0.08, 0.2)  # the log gain of green in the darkest pictures
-    low_key_share: float = 0.06
-    middle: float = 0.47  # the mean luma of a well-exposed photo
-    lift: float = 0.95  # how far a darker photo is moved towards that
-    lowering: float = 0.25  # and a brighter one, which may be high key
-    clipped_level: float = 0.94  # the darkest that a burnt-out area may become
+    low_key_share: float = 0.09
+    middle: float = 0.445  # the mean luma of a well-exposed photo
+    lift: float = 0.88  # how far a darker photo is moved towards that
+    lowering: float = 0.65  # and a brighter one, which may be high key
+    clipped_level: float = 0.92  # the darkest that a burnt-out area may become
 
 
 RANGES = Ranges()
