@@ -19,10 +19,10 @@ class Ranges:
     # Shares of the pictures. The rest are raw renderings.
     dark: float = 0.2
     veiled: float = 0.1
-    cast: float = 0.12
+    cast: float = 0.17
     backlit: float = 0.1  # besides any other flaw
     # Shares of the finished pictures, which stay unchanged.
-    printed: float = 0.2
+    printed: float = 0.28
     cinematic: float = 0.16
     coloured_subject: float = 0.04
 
@@ -101,7 +101,7 @@ def _polished(photos: Tensor) -> Tensor:
 
 def _tinted(photos: Tensor, rng: RandomParams) -> Tensor:
     """An orange or blue cast that reaches the whites."""
-    cast = rng.colour(1, 0.1, -1.15) * rng.uniform(*RANGES.cast_strength) * (2 * rng.chance(0.4) - 1)
+    cast = rng.colour(1, 0.1, -1.15) * rng.uniform(*RANGES.cast_strength) * (2 * rng.chance(0.6) - 1)
     cast = cast + rng.colour(-0.5, 1, -0.5) * rng.normal(0.015)
     return photos * (cast - cast.amax(1, keepdim=True)).exp()
 
