@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from support import LEVEL, TASKS, psnr, sample, smooth_sky
+from support import LEVEL, TASKS, coordinates, psnr, sample, smooth_sky
 
 import mct_nodes
 
@@ -86,3 +86,55 @@ def test_a_season_leaves_a_face_among_leaves_alone(task):
     photo = mct_nodes.load("summer2autumn")(leaves) if task == "autumn2summer" else leaves.clone()
     photo[:, 130:, 100:340] = sample("portrait", 512)[:, 20:340, 110:350]
     assert (mct_nodes.load(task)(photo) - photo)[:, 200:280, 180:250].abs().mean() < 5 * LEVEL
+
+
+def finished_work():
+    """Kinds of picture that are dark, pale, flat or strongly coloured on purpose."""
+    photo = sample("portrait")
+    down, across = coordinates(photo)
+    inside, detail = (down - 0.5) ** 2 + (across - 0.5) ** 2 < 0.1, photo.mean(3, keepdim=True)
+    return {
+        "blue subject on a dark ground": torch.where(
+            inside, (0.3 + 0.7 * detail) * torch.tensor([0.15, 0.4, 0.95]), 0.04 * detail
+        ),
+        "red subject on black": inside * detail * torch.tensor([0.8, 0.08, 0.05]),
+        "cut-out on white": torch.where(inside, photo, 1.0),
+        "white logo on black": (inside & ((across * 9).sin() > 0)).float().expand_as(photo),
+        "two flat colours": torch.where(inside, torch.tensor([1.0, 0.95, 0.9]), torch.tensor([0.85, 0.45, 0.3]))[None],
+    }
+
+
+@pytest.mark.parametrize("kind", finished_work())
+def test_retouch_leaves_finished_work_alone(kind):
+    picture = finished_work()[kind]
+    assert (mct_nodes.load("retouch")(picture) - picture).abs().mean() < 3 * LEVEL
+
+
+@pytest.mark.parametrize("stops", [-6, -3, 2])
+def test_exposure_repairs_without_tinting_or_burning_out_a_face(stops):
+    good = sample("portrait")
+    wrong = (good * 2 ** (stops / 2.2)).clamp(max=1)
+    model = mct_nodes.load("exposure")
+    result = model(wrong)
+    assert psnr(result, good) > psnr(wrong, good) + 4
+    assert (result[0, 45:80, 95:130].amin(-1) > 0.98).float().mean() < 0.02
+    grey = model(wrong.mean(3, keepdim=True))
+    assert (grey.amax(-1) - grey.amin(-1)).mean() < 4 * LEVEL
+
+
+@pytest.mark.parametrize("cast", [(0.7, 0.85, 1), (1, 0.85, 0.6), (1, 0.94, 0.76)], ids=["blue", "orange", "yellow"])
+def test_white_balance_takes_out_most_of_a_cast(cast):
+    def chroma(image):
+        return image - image.mean(3, keepdim=True)
+
+    model = mct_nodes.load("whitebalance")
+    good = sample("portrait")
+    tinted = good * torch.tensor(cast)
+    assert chroma(model(tinted) - good).abs().mean() < 0.5 * chroma(tinted - good).abs().mean()
+
+
+@pytest.mark.parametrize("kind", ["blue subject on a dark ground", "red subject on black"])
+def test_white_balance_does_not_grey_a_coloured_subject(kind):
+    picture = finished_work()[kind]
+    before, after = (each.amax(3) - each.amin(3) for each in (picture, mct_nodes.load("whitebalance")(picture)))
+    assert after.mean() > 0.85 * before.mean()

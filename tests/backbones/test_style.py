@@ -50,7 +50,9 @@ def test_that_holds_whatever_the_weights():
 
 
 # The portrait's two sides hold very different things, so much of its reference reads as another scene.
-@pytest.mark.parametrize(("name", "gain"), [("portrait", 1), ("hazy", 6), ("dull", 6)])
+@pytest.mark.parametrize(
+    ("name", "gain"), [("portrait", 1), *((name, 6) for name in ("hazy", "dull", "pines", "wren", "courtyard"))]
+)
 def test_a_grade_is_copied_from_another_part_of_the_scene(model, name, gain):
     image = sample(name, 400)
     part, rest = image[:, :, : image.shape[2] * 2 // 3], image[:, :, image.shape[2] // 3 :]

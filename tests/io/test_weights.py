@@ -38,7 +38,8 @@ def test_shipped_files_are_small_and_describe_themselves(path):
     assert path.stem == f"{described['task']}-{described['backbone']}"
     assert "not stated" not in described["data"].values()
     scores = described["scores"]
-    assert scores.get("validation_psnr", scores.get("synthesised_psnr")) > scores["untouched_psnr"] + 3
+    (psnr,) = (scores[name] for name in ("validation_psnr", "synthesised_psnr", "related_psnr") if name in scores)
+    assert psnr > scores["untouched_psnr"] + 3
     assert path.stat().st_size < 4e6
     assert {tensor.dtype for tensor in safetensors.torch.load_file(path).values()} == {torch.float16}
     assert path.name in (ROOT / "pretrained" / "README.md").read_text(encoding="utf-8")

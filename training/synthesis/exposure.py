@@ -27,7 +27,7 @@ class Ranges:
     shoulder: Range = (0.0, 3.0)  # k in x (1 + k) / (1 + k x)
     headroom: Range = (-2.0, 7.0)  # how much brighter than white the scene's highlights were; none below 0
     black_error: float = 0.004  # the deviation of each channel's black level
-    shadow_green: Range = (-0.08, 0.2)  # the log gain of green in the darkest pictures
+    shadow_green: Range = (-0.1, 0.14)  # the log gain of green in the darkest pictures
     low_key_share: float = 0.09
     middle: float = 0.445  # the mean luma of a well-exposed photo
     lift: float = 0.88  # how far a darker photo is moved towards that
