@@ -53,7 +53,8 @@ def test_another_nodes_small_edit_is_lifted_to_4k(comfy):
         "net": ("MCTFitCurves", fit),
     }
     result, outputs = comfy.run_with(nodes)
-    assert psnr(result, 1 - read(comfy.base / "input" / "hazy.png")) > 40 and outputs.keys() == {"save"}
+    assert psnr(result, 1 - read(comfy.base / "input" / "hazy.png")) > 40
+    assert outputs.keys() == {"net", "save"} and outputs["net"]["warnings"] == [] and "%" in outputs["net"]["text"][0]
 
 
 def test_load_images_empty_mask_gives_a_notice(comfy):
