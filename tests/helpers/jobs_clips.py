@@ -7,7 +7,9 @@ def job(name):
     """(uploads in the order of the loaders, the result at strength 1), or None."""
     clean = pan(12, name="wren")
     match name:
-        case "Drifting video" | "Grade a long video":
+        case "Grade a long video":  # dark, since retouch leaves a good clip unchanged
+            return [clean * 0.2], None
+        case "Drifting video":
             return [drifted(clean, along(clean))], None
         case "Join two clips":
             return [clean[:6], drifted(clean[6:], 1)], None
