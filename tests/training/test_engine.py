@@ -89,6 +89,16 @@ def test_a_checkpoint_keeps_its_settings_when_the_defaults_change(photos, tmp_pa
     assert mct_nodes.load(out).description["settings"]["free_waves"] == 0
 
 
+def test_a_checkpoint_that_lacks_a_weight_is_refused(photos, tmp_path, monkeypatch, capsys):
+    out = tmp_path / "mine.safetensors"
+    interfere(monkeypatch, 1, ctrl_c)
+    assert train(photos, out) == 130
+    tensors, description = checkpoint_of(out)
+    del tensors["network.grow.weight"]
+    save_tensors(out.with_suffix(".run") / CHECKPOINT, "checkpoint", tensors, description)
+    assert train(photos, out) == 2 and "lacks network.grow.weight" in capsys.readouterr().err
+
+
 def test_a_resume_on_other_pictures_is_refused(photos, tmp_path, monkeypatch, capsys):
     interfere(monkeypatch, 1, ctrl_c)
     assert train(photos, tmp_path / "mine.safetensors") == 130

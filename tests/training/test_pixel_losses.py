@@ -17,10 +17,9 @@ def test_overshooting_a_black_or_white_target_costs_nothing():
     torch.testing.assert_close(found, grey(0, 0, -0.7, 0.8, 0.1))
 
 
-def test_charbonnier_is_taken_for_each_picture_and_then_weighted():
+def test_charbonnier_is_taken_for_each_picture_and_then_averaged():
     residual = torch.cat([grey(0.3, -0.3), grey(0, 0)])
     assert pixel.charbonnier(residual, 0.4).item() == pytest.approx((0.5 + 0.4) / 2)
-    assert pixel.charbonnier(residual, 0.4, torch.tensor([1.0, 3.0])).item() == pytest.approx((0.5 + 1.2) / 2)
 
 
 def test_a_step_in_the_residual_counts_only_where_the_source_is_smooth():

@@ -39,6 +39,13 @@ def test_synthesis_stays_in_range_on_any_photo(task, seed):
         assert (task.unchanged.sampling_weight(photos) > 0).all()
 
 
+def test_each_photo_gets_at_most_one_of_several_changes_by_their_shares():
+    photos = torch.zeros(4000, 1, 1, 1)
+    found = rng_for(photos).one_of(photos, (0.2, lambda some, _: some + 1), (0.5, lambda some, _: some + 2))
+    shares = found.flatten().long().bincount() / len(photos)
+    torch.testing.assert_close(shares, torch.tensor([0.3, 0.2, 0.5]), atol=0.03, rtol=0)
+
+
 def test_a_region_follows_the_edge_in_the_photo_not_its_own_grid():
     photo = torch.full((1, 3, 128, 128), 0.2)
     photo[:, :, :60] = 0.9

@@ -1,6 +1,6 @@
 """Batches of (input, target) pairs, from folders or synthesised from plain photos."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from ..teacher.segmentation import load_regions, with_regions
 VALIDATION_DRAWS = 512
 CANDIDATES = 8  # for each photo drawn, in sampling-importance resampling
 WEIGHING_SIZE = 128  # the largest size at which sampling weights are computed
+CHANGED, UNCHANGED = range(2)
 
 
 class PairSample(NamedTuple):
@@ -31,7 +32,7 @@ class PairSample(NamedTuple):
 class PairBatch(NamedTuple):
     source: Tensor  # [examples, size, size, 3]
     target: Tensor
-    weights: Tensor  # [examples], of each in the loss
+    changed: int  # how many of the examples, from the first. The rest have their input as their target.
     regions: Tensor | None = None  # [examples, size, size, regions]
 
 
@@ -40,7 +41,8 @@ class Pairs:
         self.task, self.data, self.size, self.device = task, data, size, device
         self.regions = load_regions(data, folder, device).cpu() if task.needs_regions and not data.paired else None
         # Sampling weights for changed and unchanged pairs. Each is computed when its photo is first a candidate.
-        self._weights = torch.full((2, len(data.pictures)), torch.nan, dtype=torch.float16)
+        self._weighers = [each.sampling_weight for each in (task, task.unchanged) if each]
+        self._weights = torch.full((len(self._weighers), len(data.pictures)), torch.nan, dtype=torch.float16)
 
     def sample(self, count: int, generator: torch.Generator, among: Tensor | None = None) -> PairSample:
         """On the CPU, from the training examples unless others are given."""
@@ -50,17 +52,16 @@ class Pairs:
             return PairSample(self._load(indices, generator), None, None)
         unchanged, kept = self.task.unchanged, None
         if unchanged and (spared := min(count - 1, int(count * unchanged.share + torch.rand((), generator=generator)))):
-            chosen = self._choose(among, spared, unchanged.sampling_weight, self._weights[1], generator)
-            kept, count = self._load(chosen, generator), count - spared
-        indices = self._choose(among, count, self.task.sampling_weight, self._weights[0], generator)
+            kept, count = self._load(self._choose(among, spared, UNCHANGED, generator), generator), count - spared
+        indices = self._choose(among, count, CHANGED, generator)
         return PairSample(self._load(indices, generator), None if self.regions is None else self.regions[indices], kept)
 
     def prepare(self, sample: PairSample, generator: torch.Generator) -> PairBatch:
         """On the sample's device."""
-        weights = torch.ones_like(sample.changed.windows[:, 0])
+        changed = len(sample.changed.windows)
         if self.data.paired:
             source, target = sample.changed.cropped(self.size).unbind(1)
-            return PairBatch(source, target, weights)
+            return PairBatch(source, target, changed)
         photos, rng = self._photos(sample.changed, generator)
         if sample.regions is not None:
             photos = with_regions(photos, crop(sample.regions.float(), sample.changed.windows))
@@ -69,8 +70,7 @@ class Pairs:
         if sample.unchanged is not None and (unchanged := self.task.unchanged):
             photos = unchanged.synthesise(*self._photos(sample.unchanged, generator))
             source, target = torch.cat([source, photos]), torch.cat([target, photos])
-            weights = F.pad(weights, (0, len(photos)), value=unchanged.loss_weight)
-        return PairBatch(channels_last(source), channels_last(target), weights, regions)
+        return PairBatch(channels_last(source), channels_last(target), changed, regions)
 
     def held_out(self, batch_size: int) -> Iterator[tuple[Tensor, Tensor]]:
         """The same at every call."""
@@ -94,10 +94,9 @@ class Pairs:
     def _load(self, indices: Tensor, generator: torch.Generator) -> Sample:
         return Sample(self.data.pictures[indices], random_windows(len(indices), generator))
 
-    def _choose(
-        self, among: Tensor, count: int, weigh: Callable[[Tensor], Tensor], weights: Tensor, generator: torch.Generator
-    ) -> Tensor:
+    def _choose(self, among: Tensor, count: int, kind: int, generator: torch.Generator) -> Tensor:
         """Sampling-importance resampling, so that training starts before every photo has been decoded."""
+        weights = self._weights[kind]
         candidates = among[torch.randint(len(among), (max(CHUNK, CANDIDATES * count),), generator=generator)]
         unknown = candidates[weights[candidates].isnan()].unique()
         for indices in unknown.split(CHUNK) if len(unknown) else ():
@@ -105,5 +104,5 @@ class Pairs:
             if self.regions is not None:
                 maps = F.interpolate(self.regions[indices].float(), photos.shape[2:], mode="bilinear")
                 photos = torch.cat([photos, maps], 1)
-            weights[indices] = weigh(photos).half()
+            self._weights[:, indices] = torch.stack([weigh(photos) for weigh in self._weighers]).half()
         return candidates[torch.multinomial(weights[candidates].float(), count, replacement=True, generator=generator)]

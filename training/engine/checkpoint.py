@@ -79,8 +79,12 @@ class State(nn.Module):
                     f"{path} belongs to a run whose {name} was {before}, not {value}. "
                     "Repeat that run's command to resume it, or choose another --out."
                 )
+        own = self.state_dict()
         # A scheme's buffer that an earlier release lacked keeps its initial value.
-        self.load_state_dict({name: tensors.get(name, own) for name, own in self.state_dict().items()})
+        optional = {name for name, _ in self.scheme.named_buffers("scheme")}
+        if missing := sorted(own.keys() - tensors.keys() - optional):
+            raise InputError(f"{path} is damaged: it lacks {missing[0]}. Move it away to start the run again.")
+        self.load_state_dict({name: tensors.get(name, tensor) for name, tensor in own.items()})
         self.optimizer.restore(tensors)
         tally = description["tally"]
         if "best_psnr" in tally:  # as release 0.2 wrote it

@@ -15,9 +15,9 @@ def clipped_residual(result: Tensor, target: Tensor) -> Tensor:
     return (result - target) * ~excused
 
 
-def charbonnier(residual: Tensor, softness: float, weights: Tensor | float = 1.0) -> Tensor:
-    """sqrt(MSE + softness²) of each picture, weighted and averaged."""
-    return ((residual.square().mean((1, 2, 3)) + softness**2).sqrt() * weights).mean()
+def charbonnier(residual: Tensor, softness: float) -> Tensor:
+    """sqrt(MSE + softness²) of each picture, averaged."""
+    return (residual.square().mean((1, 2, 3)) + softness**2).sqrt().mean()
 
 
 def edge_aware_variation(source: Tensor, residual: Tensor) -> Tensor:

@@ -42,18 +42,21 @@ class Paired(PairedL1):
     """Its loss is taken on a subsample of the pixels, since curves have far fewer unknowns than a picture."""
 
     def prepare(self, network: Backbone, sample: PairSample, generator: torch.Generator) -> Any:
-        source, target, weights, regions = super().prepare(network, sample, generator)
+        source, target, changed, regions = super().prepare(network, sample, generator)
         side = min(max(self.task.loss_side, network.training_spec.loss_side), self.context.size)
         features = network.extract_features(reduced(source, network.size))
         regions = None if regions is None else subsample(regions, side, side)
-        return features, PairBatch(subsample(source, side, side), subsample(target, side, side), weights, regions)
+        return features, PairBatch(subsample(source, side, side), subsample(target, side, side), changed, regions)
 
     def loss(self, network: Backbone, batch: Any, generator: torch.Generator) -> Tensor:
-        features, (source, target, weights, regions) = batch
+        features, (source, target, changed, regions) = batch
         task, curves = self.task, network.forward_head(features)
         result = render(network, source, self.context.shift, generator, Outputs(curves, None)).main
         residual = pixel.clipped_residual(result, target)
-        loss = pixel.charbonnier(residual, task.softness, weights)
+        loss = pixel.charbonnier(residual[:changed], task.softness)
+        if task.unchanged and changed < len(residual):
+            harm = task.unchanged.loss_weight * pixel.charbonnier(residual[changed:], task.unchanged.softness)
+            loss = torch.lerp(harm, loss, changed / len(residual))
         loss = loss + HALO_PENALTY * pixel.edge_aware_variation(source, residual)
         if task.glow_penalty:
             loss = loss + task.glow_penalty * pixel.edge_aware_curvature(source, result)

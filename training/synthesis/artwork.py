@@ -80,15 +80,15 @@ def low_key(photos: Tensor, rng: RandomParams) -> Tensor:
     return (floor + (1 - floor) * shaded / peak * rng.uniform(*RANGES.low_key_peak)).clamp(0, 1)
 
 
-def cut_out(photos: Tensor, rng: RandomParams) -> Tensor:
+def cut_out(photos: Tensor, rng: RandomParams, ground: Tensor | None = None) -> Tensor:
     """A subject on a plain or softly shaded ground."""
     outline = _blob(rng, softness=rng.log_uniform(0.005, 0.06), detail=luma(photos) * rng.normal(0.25))
-    return torch.lerp(_ground(rng), photos, outline)
+    return torch.lerp(_ground(rng) if ground is None else ground, photos, outline)
 
 
 def coloured_subject(photos: Tensor, rng: RandomParams) -> Tensor:
     """One strong colour on a dark or white ground."""
-    subject = (rng.uniform(0, 0.4) + 0.8 * luma(photos)).clamp(max=1) * _colour(rng, rng.uniform(0.6, 1))
+    subject = (rng.uniform(0, 0.4) + 0.8 * luma(photos)).clamp(max=1) * hue(rng, rng.uniform(0.6, 1))
     ground = torch.maximum(luma(photos) * rng.uniform(-0.1, 0.2).relu(), rng.chance(0.25) * rng.uniform(0.85, 1))
     return torch.lerp(ground.expand_as(subject), subject, _blob(rng, softness=rng.log_uniform(0.005, 0.1)))
 
@@ -100,7 +100,7 @@ def graphic(photos: Tensor, rng: RandomParams) -> Tensor:
     shapes = rng.noise(5, 5), (grey - average(grey)) * 6, 1.2 - 4 * rng.noise(8, 20).abs()
     extent = torch.maximum(_blob(rng, softness=0.005), rng.chance(0.3))
     for index, shape in enumerate(shapes):
-        ink = torch.lerp(_colour(rng, rng.uniform(0.2, 1)) * rng.uniform(0.3, 1), rng.chance(0.7), rng.chance(0.45))
+        ink = torch.lerp(hue(rng, rng.uniform(0.2, 1)) * rng.uniform(0.3, 1), rng.chance(0.7), rng.chance(0.45))
         covered = linear_step(shape - rng.uniform(-0.3, 0.8), 0, 0.15) * extent * rng.chance(1 if index == 2 else 0.6)
         picture = torch.lerp(picture, ink, covered)
     return picture
@@ -114,20 +114,20 @@ def _vivid(photos: Tensor, rng: RandomParams) -> Tensor:
 
 def _coloured_light(photos: Tensor, rng: RandomParams) -> Tensor:
     """Stage or neon light in one or two colours, or golden light that leaves the highlights bright."""
-    first, second = (_colour(rng, rng.uniform(*RANGES.light_tint)) for _ in range(2))
+    first, second = (hue(rng, rng.uniform(*RANGES.light_tint)) for _ in range(2))
     light = torch.lerp(first, second, linear_step(rng.noise(2, 3), -0.7, 0.7) * rng.chance(0.6))
     light = torch.lerp(light, power(rng.colour(1, 0.72, 0.42), rng.uniform(0.5, 1.5)), rng.chance(0.35))
     return torch.lerp(photos * light, brighten(photos, light.square() + 0.02), rng.uniform(0, 1))
 
 
 def _duotone(photos: Tensor, rng: RandomParams) -> Tensor:
-    shadow = _colour(rng, rng.uniform(0.5, 1)) * rng.uniform(-0.3, 0.3).relu()
-    return torch.lerp(shadow, _colour(rng, rng.uniform(0.5, 1)), (luma(photos) * rng.uniform(1, 1.6)).clamp(max=1))
+    shadow = hue(rng, rng.uniform(0.5, 1)) * rng.uniform(-0.3, 0.3).relu()
+    return torch.lerp(shadow, hue(rng, rng.uniform(0.5, 1)), (luma(photos) * rng.uniform(1, 1.6)).clamp(max=1))
 
 
 def pastel(photos: Tensor, rng: RandomParams) -> Tensor:
     """High key with a tint. Its blacks stay black, which sets it apart from haze."""
-    return brighten(photos, rng.uniform(*RANGES.pastel_gain)) * _colour(rng, rng.uniform(0.05, 0.35))
+    return brighten(photos, rng.uniform(*RANGES.pastel_gain)) * hue(rng, rng.uniform(0.05, 0.35))
 
 
 def _collage(photos: Tensor, rng: RandomParams) -> Tensor:
@@ -140,15 +140,15 @@ def _collage(photos: Tensor, rng: RandomParams) -> Tensor:
     return torch.lerp(_ground(rng), tiles, inside)
 
 
-def _colour(rng: RandomParams, saturation: Tensor) -> Tensor:
+def hue(rng: RandomParams, saturation: Tensor) -> Tensor:
     """A random hue at full value (HSV)."""
-    hue = (rng.uniform(0, 6) + rng.colour(0, 4, 2)) % 6
-    return 1 - saturation * (2 - (hue - 3).abs()).clamp(0, 1)
+    sextant = (rng.uniform(0, 6) + rng.colour(0, 4, 2)) % 6
+    return 1 - saturation * (2 - (sextant - 3).abs()).clamp(0, 1)
 
 
 def _ground(rng: RandomParams) -> Tensor:
-    kind, coloured = rng.uniform(0, 1), _colour(rng, rng.uniform(0.1, 1)) * rng.uniform(0.25, 1.2).clamp(max=1)
-    dark = _colour(rng, rng.uniform(-0.6, 0.7).relu()) * rng.uniform(0.03, 0.2)
+    kind, coloured = rng.uniform(0, 1), hue(rng, rng.uniform(0.1, 1)) * rng.uniform(0.25, 1.2).clamp(max=1)
+    dark = hue(rng, rng.uniform(-0.6, 0.7).relu()) * rng.uniform(0.03, 0.2)
     black, white = rng.uniform(-0.03, 0.015).relu(), rng.uniform(0.85, 1.15).clamp(max=1)
     ground = torch.where(kind < RANGES.black_ground + RANGES.white_ground + RANGES.dark_ground, dark, coloured)
     ground = torch.where(kind < RANGES.black_ground + RANGES.white_ground, white, ground)

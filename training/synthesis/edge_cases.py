@@ -20,7 +20,7 @@ def with_random_sharpness(photos: Tensor, rng: RandomParams) -> Tensor:
 def with_edge_cases(source: Tensor, target: Tensor, rng: RandomParams) -> tuple[Tensor, Tensor]:
     """Turns a few of the pairs into such pictures."""
     pairs = torch.cat([source, target], 1)
-    for share, change in ((BLANK_SHARE, _blank), (MONOCHROME_SHARE, _monochrome), (BORDER_SHARE, _bordered)):
+    for share, change in ((BLANK_SHARE, _blank), (MONOCHROME_SHARE, monochrome), (BORDER_SHARE, _bordered)):
         pairs = rng.for_some(share, pairs, change)
     return pairs[:, :3], pairs[:, 3:]
 
@@ -41,7 +41,7 @@ def _blank(pairs: Tensor, rng: RandomParams) -> Tensor:
     return _backdrop(rng).repeat(1, 2, 1, 1)
 
 
-def _monochrome(pairs: Tensor, rng: RandomParams) -> Tensor:
+def monochrome(pairs: Tensor, rng: RandomParams) -> Tensor:
     return torch.cat([luma(side).expand_as(side) for side in pairs.split(3, 1)], 1)
 
 

@@ -1,6 +1,7 @@
 """Wrong exposures: a well-exposed photo is taken back to linear light, scaled, and rendered again."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -8,6 +9,7 @@ from torch import Tensor
 from mct_nodes.utils.tensors import linear_step
 
 from . import artwork
+from .edge_cases import monochrome
 from .ops import average, brighten, luma, power, quantile, with_true_black
 from .sampler import RandomParams, Range
 from .task import TaskConfig, Unchanged
@@ -27,8 +29,9 @@ class Ranges:
     shoulder: Range = (0.0, 3.0)  # k in x (1 + k) / (1 + k x)
     headroom: Range = (-2.0, 7.0)  # how much brighter than white the scene's highlights were; none below 0
     black_error: float = 0.004  # the deviation of each channel's black level
-    shadow_green: Range = (-0.1, 0.14)  # the log gain of green in the darkest pictures
+    shadow_green: Range = (-0.08, 0.18)  # the log gain of green in the darkest pictures
     low_key_share: float = 0.09
+    monochrome_share: float = 0.06  # so that grey stays grey
     middle: float = 0.445  # the mean luma of a well-exposed photo
     lift: float = 0.88  # how far a darker photo is moved towards that
     lowering: float = 0.65  # and a brighter one, which may be high key
@@ -48,14 +51,14 @@ def sampling_weight(photos: Tensor) -> Tensor:
 
 def synthesise(photos: Tensor, rng: RandomParams) -> tuple[Tensor, Tensor]:
     target = rng.for_some(RANGES.low_key_share, _well_exposed(photos), _lit_subject)
-    kind, stops = rng.uniform(0, 1), rng.normal(0.2)
-    for share, errors in (
-        (RANGES.dark_room_share + RANGES.too_dark_share + RANGES.too_bright_share, RANGES.too_bright),
-        (RANGES.dark_room_share + RANGES.too_dark_share, RANGES.too_dark),
+    errors = (
         (RANGES.dark_room_share, RANGES.dark_room),
-    ):
-        stops = torch.where(kind < share, rng.uniform(*errors), stops)
-    source = exposed_by(target, stops, rng)
+        (RANGES.too_dark_share, RANGES.too_dark),
+        (RANGES.too_bright_share, RANGES.too_bright),
+    )
+    stops = rng.one_of(rng.normal(0.2), *((share, partial(_stops, bounds)) for share, bounds in errors))
+    pairs = torch.cat([exposed_by(target, stops, rng), target], 1)
+    source, target = rng.for_some(RANGES.monochrome_share, pairs, monochrome).split(3, 1)
     return source, _without_lost_colour(source, target)
 
 
@@ -74,6 +77,10 @@ def exposed_by(photos: Tensor, stops: Tensor, rng: RandomParams) -> Tensor:
         exposed * (rng.colour(-0.4, 0.6, -0.6) * rng.uniform(*RANGES.shadow_green) * linear_step(stops, -4, -7)).exp()
     )
     return (exposed + (rng.normal(RANGES.black_error, 3) + rng.uniform(-0.004, 0.012)) * depth).clamp(0, 1)
+
+
+def _stops(bounds: Range, _: Tensor, rng: RandomParams) -> Tensor:
+    return rng.uniform(*bounds)
 
 
 def _without_lost_colour(source: Tensor, target: Tensor) -> Tensor:
@@ -98,7 +105,7 @@ def _lit_subject(photos: Tensor, rng: RandomParams) -> Tensor:
 
 
 def _designs(photos: Tensor, rng: RandomParams) -> Tensor:
-    return artwork.designed(rng.for_some(0.25, _well_exposed(photos), artwork.pastel), rng, frequency=2.0)
+    return artwork.designed(rng.for_some(0.25, _well_exposed(photos), artwork.pastel), rng, frequency=3.0)
 
 
 TASK = TaskConfig(
@@ -106,6 +113,6 @@ TASK = TaskConfig(
     synthesise,
     bend_penalty=0.02,
     patch_penalty=0.2,
-    softness=0.02,
-    unchanged=Unchanged(0.14, sampling_weight, _designs),
+    softness=0.03,
+    unchanged=Unchanged(0.16, sampling_weight, _designs),
 )

@@ -25,7 +25,7 @@ class Ranges:
     underexposed: float = 0.55  # because the camera metered on bright haze
     smog: float = 0.15
 
-    density: Range = (0.3, 2.25)  # the optical thickness at the greatest depth
+    density: Range = (0.25, 2.25)  # the optical thickness at the greatest depth
     near_share: Range = (-0.6, 0.8)  # of that thickness, on the nearest things; none below 0
     glare_near_share: Range = (0.3, 0.7)
     horizon: Range = (0.08, 0.5)  # from the top
@@ -33,7 +33,7 @@ class Ranges:
     underexposure: Range = (0.0, 0.45)
     film_black: Range = (-0.08, 0.14)  # of the pictures that stay unchanged; none below 0
     max_gain: float = 5.0  # more contrast turns noise and JPEG blocks into blotches, so dense fog is only thinned
-    darkest_ground: float = 0.25  # the mean luma to which a darker target is lifted under dense haze
+    darkest_ground: float = 0.21  # the mean luma to which a darker target is lifted under dense haze
 
 
 RANGES = Ranges()
@@ -179,8 +179,9 @@ def _natural_sky(photos: Tensor) -> Tensor:
 
 
 def _clear_weight(photos: Tensor) -> Tensor:
-    """High for finished photos of any brightness whose ground holds no veil."""
-    return 0.01 + linear_step(_veiled_share(photos), 0.35, 0.1).flatten() * artwork.sampling_weight(photos)
+    """High for finished photos of any brightness whose ground holds no veil, or whose detail is crisp all over."""
+    crisp = linear_step(texture(photos, 8).flatten(1).median(1).values, 0.08, 0.14)
+    return 0.01 + 2 * crisp + linear_step(_veiled_share(photos), 0.35, 0.1).flatten() * artwork.sampling_weight(photos)
 
 
 def _veiled_share(photos: Tensor) -> Tensor:
@@ -194,7 +195,8 @@ def _clear(photos: Tensor, rng: RandomParams) -> Tensor:
     """Finished work. Some has the slightly lifted blacks of film, which are not haze."""
     photos = rng.for_some(0.5, photos, artwork.finished)
     black = rng.uniform(*RANGES.film_black).relu()
-    return black + (1 - black) * with_true_black(photos, level=0.002, most=0.04)
+    white = quantile(luma(photos), 0.99).clamp(0.75, 1) ** linear_step(black, 0.02, 0.07)  # haze dims the whites too
+    return (black + (1 - black) * with_true_black(photos, level=0.002, most=0.04) / white).clamp(max=1)
 
 
 TASK = TaskConfig(
@@ -203,7 +205,7 @@ TASK = TaskConfig(
     bend_penalty=0.03,
     patch_penalty=0.04,
     glow_penalty=0.1,
-    softness=0.02,
+    softness=0.04,
     loss_side=48,
-    unchanged=Unchanged(0.22, _clear_weight, _clear, loss_weight=1.2),
+    unchanged=Unchanged(0.2, _clear_weight, _clear),
 )

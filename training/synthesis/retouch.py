@@ -10,15 +10,16 @@ from mct_nodes.utils.tensors import linear_step
 
 from . import artwork, exposure
 from .ops import average, brighten, enlarged, luma, neutralised, neutrality, power, quantile, reduced, with_true_black
-from .sampler import RandomParams, Range
+from .sampler import RandomParams, Range, on_input
 from .task import TaskConfig, Unchanged
 
 
 @dataclass(frozen=True)
 class Ranges:
-    # Shares of the pictures. The rest are raw renderings.
-    dark: float = 0.2
-    veiled: float = 0.1
+    # Shares of the pictures.
+    raw: float = 0.56
+    dark: float = 0.18
+    veiled: float = 0.09
     cast: float = 0.17
     backlit: float = 0.1  # besides any other flaw
     # Shares of the finished pictures, which stay unchanged.
@@ -26,17 +27,18 @@ class Ranges:
     cinematic: float = 0.16
     coloured_subject: float = 0.04
 
+    printed_black: Range = (0.0, 0.13)
     cinematic_peak: Range = (0.55, 0.9)
     dark_stops: Range = (-7.0, -2.2)
     lit_level: Range = (0.33, 0.52)  # of a dark picture's brightest twentieth: from a full lift to none
     dark_lift: float = 0.9  # of the way to the target, which leaves room for faces and highlights
-    veil: Range = (0.1, 0.3)
-    veiled_contrast: Range = (0.45, 0.85)
+    veil: Range = (0.13, 0.3)
+    veiled_contrast: Range = (0.45, 0.75)
     cast_strength: Range = (0.1, 0.24)  # the log gain of red; blue moves the other way
     raw_flattening: Range = (0.02, 0.07)  # the amplitude of an inverse S-curve
     raw_saturation: Range = (0.68, 0.95)
     raw_black: Range = (0.04, 0.17)
-    raw_log_gain: Range = (-0.48, -0.12)
+    raw_log_gain: Range = (-0.48, -0.14)
 
     middle: float = 0.45  # the mean brightness of a well-exposed photo
     pull: float = 0.45  # how far a dim target is moved towards that
@@ -60,18 +62,10 @@ def synthesise(photos: Tensor, rng: RandomParams) -> tuple[Tensor, Tensor]:
     # Many scenes hold nothing white. Without them the network would take exposure from the brightest pixel alone.
     ceiling = rng.uniform(*RANGES.white).clamp(max=1)
     target = brighten(_polished(photos), ceiling**-2.3) * ceiling
-    scene = rng.for_some(RANGES.backlit, target, _backlit)
-    source, kind, below = undeveloped(scene, rng), rng.uniform(0, 1), 0.0
-    for share, flawed in (
-        (RANGES.dark, exposure.exposed_by(scene, rng.uniform(*RANGES.dark_stops), rng)),
-        (RANGES.veiled, scene * rng.uniform(*RANGES.veiled_contrast) + rng.uniform(*RANGES.veil) * (1 - 0.3 * scene)),
-        (RANGES.cast, _tinted(scene, rng)),
-    ):
-        source = torch.where((kind >= below) & (kind < below + share), flawed.clamp(0, 1), source)
-        below += share
-    # A dark picture with a lit subject cannot be told from low-key work, so it is lifted less or not at all.
-    lit = linear_step(quantile(source.amax(1, keepdim=True), 0.95), *RANGES.lit_level)
-    target = torch.where(kind < RANGES.dark, torch.lerp(source, target, RANGES.dark_lift * (1 - lit)), target)
+    pairs = torch.cat([rng.for_some(RANGES.backlit, target, _backlit), target], 1)
+    flaws = (RANGES.veiled, _veiled), (RANGES.cast, _tinted), (RANGES.raw, undeveloped)
+    pairs = rng.one_of(pairs, (RANGES.dark, _dark), *((share, on_input(flaw)) for share, flaw in flaws))
+    source, target = pairs.split(3, 1)
     glints = _glints(target, rng)
     return source + (1 - source) * glints, target + (1 - target) * glints
 
@@ -97,6 +91,17 @@ def _polished(photos: Tensor) -> Tensor:
     # A scene of little contrast has room to be brighter.
     middle = RANGES.middle + 0.12 * linear_step(grey.std((1, 2, 3), keepdim=True), 0.24, 0.14)
     return brighten(levelled, (RANGES.pull * (middle.logit() - mean.logit()).relu()).exp())
+
+
+def _dark(pairs: Tensor, rng: RandomParams) -> Tensor:
+    """A dark picture with a lit subject cannot be told from low-key work, so it is lifted less or not at all."""
+    source = exposure.exposed_by(pairs[:, :3], rng.uniform(*RANGES.dark_stops), rng)
+    lit = linear_step(quantile(source.amax(1, keepdim=True), 0.95), *RANGES.lit_level)
+    return torch.cat([source, torch.lerp(source, pairs[:, 3:], RANGES.dark_lift * (1 - lit))], 1)
+
+
+def _veiled(photos: Tensor, rng: RandomParams) -> Tensor:
+    return (photos * rng.uniform(*RANGES.veiled_contrast) + rng.uniform(*RANGES.veil) * (1 - 0.3 * photos)).clamp(0, 1)
 
 
 def _tinted(photos: Tensor, rng: RandomParams) -> Tensor:
@@ -139,10 +144,13 @@ def _cinematic(photos: Tensor, rng: RandomParams) -> Tensor:
 
 
 def _printed(photos: Tensor, rng: RandomParams) -> Tensor:
-    """A finished photo need not reach pure black or pure white, and may be a little warm."""
-    black, white = rng.uniform(0, 0.09), rng.uniform(0.85, 1.1).clamp(max=1)
+    """A finished photo may lack pure black or pure white, and be a little warm. One that lacks both is flat."""
+    black = rng.uniform(*RANGES.printed_black)
+    white = torch.lerp(rng.uniform(0.85, 1.1), rng.uniform(1, 1.25), linear_step(black, 0.02, 0.07))
+    peak = quantile(luma(photos), 0.99).clamp(0.7, 1)
     warmth = (rng.colour(1, 0, -1.3) * rng.uniform(-0.05, 0.1).relu()).exp()
-    return black + (white - black) * brighten(with_true_black(photos, level=0.005, most=0.1), warmth)
+    levelled = brighten(with_true_black(photos, level=0.005, most=0.1), warmth)
+    return (black + (white - black) * levelled / peak).clamp(max=1)
 
 
 TASK = TaskConfig(
@@ -150,6 +158,6 @@ TASK = TaskConfig(
     synthesise,
     bend_penalty=0.02,
     patch_penalty=0.12,
-    softness=0.005,
-    unchanged=Unchanged(0.42, artwork.sampling_weight, _finished, loss_weight=1.3),
+    softness=0.06,
+    unchanged=Unchanged(0.42, artwork.sampling_weight, _finished, loss_weight=1.0),
 )

@@ -12,6 +12,7 @@ from torch import Tensor
 from mct_nodes.utils.tensors import device_constant
 
 Range = tuple[float, float]
+Change = Callable[[Tensor, "RandomParams"], Tensor]
 
 
 class RandomParams:
@@ -60,24 +61,34 @@ class RandomParams:
         hills = (line(4, "linear") + line(11, "linear") / 3 + line(40, "linear") / 10) * self.uniform(0, 0.12)
         return hills - line(19, "nearest").relu() * self.uniform(0, 0.12) * self.chance(0.35)
 
-    def for_some(
-        self, chosen: float | Tensor, photos: Tensor, change: Callable[[Tensor, "RandomParams"], Tensor]
-    ) -> Tensor:
+    def for_some(self, chosen: float | Tensor, photos: Tensor, change: Change) -> Tensor:
         """The photos with some changed: a random share of them, or those for which a tensor is above 0.
 
         A share is cheaper, since only its pictures are computed.
         """
         if isinstance(chosen, Tensor):
             return torch.where(chosen > 0, change(photos, self), photos)
-        which = (torch.rand(self.count, generator=self.generator) < chosen).nonzero()[:, 0]
-        if not len(which):
-            return photos
-        fewer, which = copy.copy(self), self.send(which)
-        fewer.count = len(which)
-        return photos.index_copy(0, which, change(photos[which], fewer))
+        return self.one_of(photos, (chosen, change))
+
+    def one_of(self, photos: Tensor, *changes: tuple[float, Change]) -> Tensor:
+        """Gives each change its share of the photos. No photo gets two."""
+        draws, below = torch.rand(self.count, generator=self.generator), 0.0
+        for share, change in changes:
+            which = ((draws >= below) & (draws < below + share)).nonzero()[:, 0]
+            below += share
+            if len(which):
+                fewer, which = copy.copy(self), self.send(which)
+                fewer.count = len(which)
+                photos = photos.index_copy(0, which, change(photos[which], fewer))
+        return photos
 
     def send(self, values: Tensor) -> Tensor:
         return values.to(self.device, non_blocking=True)
+
+
+def on_input(change: Change) -> Change:
+    """The change, for pairs whose first three channels are the input and whose last three are the target."""
+    return lambda pairs, rng: torch.cat([change(pairs[:, :3], rng), pairs[:, 3:]], 1)
 
 
 @functools.cache

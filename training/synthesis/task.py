@@ -16,6 +16,8 @@ class Unchanged:
     sampling_weight: Callable[[Tensor], Tensor]
     synthesise: Callable[[Tensor, RandomParams], Tensor]
     loss_weight: float = 1.0  # against the other pairs
+    # Far below the task's, so that a model in doubt makes no change at all, and then a part of it as the doubt falls.
+    softness: float = 0.005
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class TaskConfig:
     bend_penalty: float  # on kinks along a curve, which show as bands
     patch_penalty: float  # on differences between neighbouring cells, which show as halos and blotches
     glow_penalty: float = 0.0  # on halos, where the targets may have some of their own
-    softness: float = 0.03  # the epsilon of the Charbonnier loss. A small one favours no change when in doubt.
+    softness: float = 0.03  # the epsilon of the Charbonnier loss
     loss_side: int = 32  # the loss is taken on this many pixels a side
     unchanged: Unchanged | None = None
     needs_regions: bool = False  # the photos then have more channels, from the teacher's segmentation

@@ -25,12 +25,20 @@ class Ranges:
     measured: float = 0.8  # of the camera casts, if measured ones are given
     yellow: float = 0.12
     mixed: float = 0.08
-    cut_out: float = 0.1
+    cut_out: float = 0.08
+    # Shares of the pictures that stay unchanged.
+    coloured_subject: float = 0.2
+    backdrop: float = 0.3
 
     temperature: Range = (-0.9, 0.9)  # the log gain of red in linear light; blue moves the other way
     tint_std: float = 0.08  # from green to magenta
     gamma: Range = (1.6, 2.4)
     yellowing: Range = (0.3, 1.5)
+
+    # Of the targets.
+    neutralising: float = 0.6
+    leaf_richness: Range = (0.0, 0.35)  # the share of their blue that leaves lose
+    daylight: Range = (0.02, 0.08)  # the log gain by which shadows and mid-tones lose blue; white stays white
     exposure_std: float = 0.35  # of the log gain on shadows, so that dim photos are seen too
 
 
@@ -40,7 +48,7 @@ RANGES = Ranges()
 def sampling_weight(photos: Tensor) -> Tensor:
     """High for ungraded colour photos. Grey ones would teach the network to drain a picture of one colour."""
     colourful = linear_step(average(photos.amax(1, keepdim=True) - photos.amin(1, keepdim=True)), 0.03, 0.12)
-    return ((0.12 + neutrality(photos)) * (0.06 + colourful)).flatten()
+    return ((0.3 + neutrality(photos)) * (0.06 + colourful)).flatten()
 
 
 def synthesise(photos: Tensor, rng: RandomParams, casts: Tensor | None = None) -> tuple[Tensor, Tensor]:
@@ -65,8 +73,13 @@ def with_casts(task: TaskConfig | None, path: Path) -> TaskConfig:
 
 
 def _neutral(photos: Tensor, rng: RandomParams) -> Tensor:
+    """Edited photos often have cool shadows and dull, bluish greens. A model that expects them turns leaves purple."""
     levelled = torch.lerp(photos, with_true_black(photos, level=0.005, most=0.12), rng.uniform(0, 1))
-    return brighten(neutralised(levelled, strength=1.0), rng.normal(RANGES.exposure_std).exp())
+    red, green, blue = neutralised(levelled, strength=RANGES.neutralising).split(1, 1)
+    leaves = linear_step(green - torch.maximum(0.9 * red, blue), 0, 0.06) * rng.uniform(*RANGES.leaf_richness)
+    natural = torch.cat([red, green, blue * (1 - leaves)], 1)
+    daylight = rng.colour(0.3, 0.4, -1) * rng.uniform(*RANGES.daylight)
+    return brighten(natural, (daylight + rng.normal(RANGES.exposure_std)).exp())
 
 
 def _camera_cast(photos: Tensor, rng: RandomParams, casts: Tensor | None) -> Tensor:
@@ -109,7 +122,15 @@ def _yellowed(pairs: Tensor, rng: RandomParams) -> Tensor:
 
 def _coloured(photos: Tensor, rng: RandomParams) -> Tensor:
     """Neutral photos, and designs whose colour is their own."""
-    return artwork.designed(rng.for_some(0.25, _neutral(photos, rng), artwork.coloured_subject), rng, frequency=1.5)
+    changes = (RANGES.coloured_subject, artwork.coloured_subject), (RANGES.backdrop, _on_a_backdrop)
+    return artwork.designed(rng.one_of(_neutral(photos, rng), *changes), rng)
+
+
+def _on_a_backdrop(photos: Tensor, rng: RandomParams) -> Tensor:
+    """A subject in white light before cream or pastel paper, which fills most of the picture."""
+    cream = power(rng.colour(1, 0.94, 0.8), rng.uniform(0.4, 2))
+    paper = torch.lerp(artwork.hue(rng, rng.uniform(0.08, 0.45)), cream, rng.chance(0.4)) * rng.uniform(0.65, 1)
+    return artwork.cut_out(photos, rng, (paper * (1 + rng.noise(3, 3) * rng.uniform(0, 0.08))).clamp(0, 1))
 
 
 TASK = TaskConfig(
@@ -117,7 +138,7 @@ TASK = TaskConfig(
     synthesise,
     bend_penalty=0.02,
     patch_penalty=0.15,
-    softness=0.015,
-    unchanged=Unchanged(0.16, sampling_weight, _coloured),
+    softness=0.025,
+    unchanged=Unchanged(0.18, sampling_weight, _coloured),
     free_waves=3,
 )
