@@ -84,7 +84,12 @@ def video(seconds: float = 60, size: tuple[int, int] = SIZES["1080p"], only: Seq
             "`mct fix-clip`": command("fix-clip"),
             "`mct retouch`": command("retouch"),
             "Fix Video Drift": node("MCTFixVideoDrift"),
+            "`fix_video_drift`": partial(mct_nodes.fix_video_drift, output=out, overwrite=True),
+            "Curve Slice Video": node("MCTSliceVideo", mct_nodes.global_look(mct_nodes.load("dehaze").predict(look))),
             "Grade Video, retouch": node("MCTGradeVideo", "retouch-lite.safetensors"),
+            "`grade_video`, retouch": partial(
+                mct_nodes.grade_video, output=out, model=mct_nodes.load("retouch"), overwrite=True
+            ),
             "Grade Video, style": node(
                 "MCTGradeVideo", "style-lite.safetensors", style=nodes.MCTStyleReference(look)[0]
             ),

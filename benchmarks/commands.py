@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import redirect_stdout
+from contextlib import redirect_stderr, redirect_stdout
 from functools import partial
 from io import StringIO
 from pathlib import Path
@@ -37,6 +37,7 @@ def by_size() -> None:
 def _works(folder: Path, size: tuple[int, int]) -> dict[str, Work]:
     image, out, curves = photo(*size), folder / "out.jpg", folder / "a.curves.safetensors"
     source, edit = save(folder / "photo.jpg", image), save(folder / "edit.jpg", edited(image))
+    drifted = save(folder / "drifted.jpg", edited(image) ** (1 / 1.3))  # `edited` raises to 1.4
     look, wide = save(folder / "look.jpg", photo(*MEGAPIXEL, name="dull")), folder / "wide.jpg"
     pyvips.Image.new_from_file(source).icc_transform("p3", input_profile="srgb").write_to_file(wide, Q=95)
     mct_nodes.save_curves(curves, mct_nodes.load("dehaze").predict(image))
@@ -45,7 +46,12 @@ def _works(folder: Path, size: tuple[int, int]) -> dict[str, Work]:
         "`mct dehaze`": partial(_run, out, "dehaze", source),
         "`mct dehaze`, Display P3": partial(_run, out, "dehaze", wide),
         "`mct style`": partial(_run, out, "style", source, "--reference", look),
+        "`mct exposure`": partial(_run, out, "exposure", source),
+        "`mct whitebalance`": partial(_run, out, "whitebalance", source),
         "`mct fit`": partial(_run, out, "fit", source, "--target", edit),
+        "`mct fit --paste`": partial(_run, out, "fit", source, "--target", edit, "--paste"),
+        "`mct fix-edit`": partial(_run, out, "fix-edit", drifted, "--original", source),
+        "`mct fix-edit --paste`": partial(_run, out, "fix-edit", drifted, "--original", source, "--paste"),
         "`mct` with saved curves": partial(_run, out, curves, source),
     }
 
@@ -82,9 +88,9 @@ def folders() -> None:
 
 
 def _run(out: Path, *arguments: str | Path) -> None:
-    with redirect_stdout(StringIO()):
+    with redirect_stdout(StringIO()), redirect_stderr(StringIO()):
         if cli.main([*map(str, arguments), "-o", str(out), "--overwrite"]):
-            raise SystemExit(1)
+            raise SystemExit(f"mct {arguments[0]} failed.")
 
 
 def _recode(source: Path, out: Path) -> None:
