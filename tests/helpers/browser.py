@@ -79,7 +79,8 @@ class User:
     def upload(self, node, path):
         with self.page.expect_file_chooser() as chooser:
             self.page.evaluate("id => { widget(app.graph.getNodeById(id), 'upload').callback() }", node)
-        chooser.value.set_files(path)
+        with self.page.expect_response(lambda r: "/upload/" in r.url):  # the widget shows the name before that
+            chooser.value.set_files(path)
         chosen = "([id, name]) => app.graph.getNodeById(id).widgets[0].value?.includes(name)"
         self.page.wait_for_function(chosen, arg=[node, path.name])
 
