@@ -84,5 +84,6 @@ def recipe_for(task: TaskConfig | None, spec: TrainingSpec, supervision: Supervi
     elif supervision is Supervision.DOMAINS:
         recipe = SCHEMES[spec.scheme]
     else:
+        task = replace(task, unchanged=None)  # the paper trains on changed pairs alone
         recipe = Recipe(partial(PairedL1, task), spec.batch_size, OptimConfig(spec.learning_rate, _linear_decay))
     return replace(recipe, shift=spec.shift) if name == PAPER else recipe

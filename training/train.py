@@ -96,11 +96,11 @@ def _prepare(
     arguments: argparse.Namespace, device: torch.device, folder: Path, resumed: dict[str, Any] | None
 ) -> tuple[State, RunConfig, Description]:
     torch.manual_seed(arguments.seed)
-    networks = [network := starting_network(arguments, resumed)]
-    precision = _precision(arguments, network, device)
     layout = _layout(arguments, folder)
     supervision = Supervision.PAIRS if layout.examples.paired else Supervision.PHOTOS
     supervision = supervision if layout.goal is None else Supervision.DOMAINS
+    networks = [network := starting_network(arguments, resumed, supervision is Supervision.PHOTOS)]
+    precision = _precision(arguments, network, device)
     recipe_name = arguments.recipe or network.training_spec.recipe
     if recipe_name == LITE and network.settings.get("form") == BASE:
         raise InputError("lite's recipe works on curves, which a base model does not make. Leave out --recipe.")
@@ -109,7 +109,7 @@ def _prepare(
         task = with_casts(task, arguments.casts)
     recipe = recipe_for(task, network.training_spec, supervision, recipe_name)
     if recipe.both_ways:
-        networks.append(starting_network(arguments, resumed, backwards=True))
+        networks.append(starting_network(arguments, resumed, synthesised=False, backwards=True))
         if other := opposite_file(arguments.out, arguments.task):
             check_output(other, arguments.overwrite)
 

@@ -5,8 +5,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..curves import Curves
+from ..ops.interpolation import hat_basis
+from ..ops.slicing.portable import transform
 from ..utils.tensors import channels_first, channels_last
-from .base import Backbone, Fetch
+from .base import Backbone, Fetch, constant
 from .layers import image_stats
 from .layers.global_context import SCENE, GlobalContextBlock, mlp, normalised
 from .layers.mobilenet import MobileNet, conv
@@ -16,13 +18,16 @@ FINE, COARSE = 32, 64  # channels on the grids at an eighth and a sixteenth of t
 
 
 class Lite(Backbone):
-    """Frozen MobileNet features and colour statistics, mixed on two grids by global context blocks."""
+    """Frozen MobileNet features and colour statistics, mixed on two grids by global context blocks.
+
+    With `refines`, it looks again at its own result and corrects what is left. It is still trained on one pass.
+    """
 
     side_multiple = 16
     capturable = True
 
-    def __init__(self, size: int = 128, knots: int = 17, free_waves: int = 0) -> None:
-        super().__init__(size, knots=knots, free_waves=free_waves)
+    def __init__(self, size: int = 128, knots: int = 17, free_waves: int = 0, refines: bool = False) -> None:
+        super().__init__(size, knots=knots, free_waves=free_waves, refines=refines)
         self.encoder = MobileNet().requires_grad_(False)  # training it as well was slower and no better
         self.read_scene = mlp(image_stats.SCENE_FEATURES, SCENE, SCENE)
         self.read_fine = mlp(image_stats.CELL_FEATURES + MobileNet.FINE, 2 * FINE, FINE)
@@ -32,12 +37,19 @@ class Lite(Backbone):
         self.grow = nn.Linear(COARSE, FINE)
         self.fine_exchange = GlobalContextBlock(FINE)
         self.head = ToneHead(FINE, SCENE, knots, free_waves)
+        self.identity = constant(Curves.identity(knots).knots)
 
     def load_encoder(self, fetch: Fetch, photos: Tensor) -> None:
         self.encoder.load_state_dict(fetch(MobileNet.REPOSITORY))
 
     def forward(self, image: Tensor) -> Curves:
-        return self.forward_head(self.extract_features(image))
+        curves = self.forward_head(self.extract_features(image))
+        if not self.settings["refines"]:
+            return curves
+        second = self.forward_head(self.extract_features(transform(image, curves).clamp(0, 1)))
+        # The second change is small, so it is looked up where the first takes greys. The sum is then plain curves.
+        places = hat_basis(curves.knots.sum(3).mT.clamp(0, 1), curves.knots.shape[4])
+        return Curves(curves.knots + places @ (second.knots - self.identity))
 
     def extract_features(self, image: Tensor) -> tuple[Tensor, ...]:
         cell_statistics, scene_statistics = image_stats.measure(channels_first(image))

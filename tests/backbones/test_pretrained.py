@@ -1,5 +1,7 @@
 """What the shipped models must do to a picture, and what they must not."""
 
+import copy
+
 import pytest
 import torch
 from support import LEVEL, TASKS, coordinates, psnr, sample, smooth_sky
@@ -62,6 +64,7 @@ def finished_work():
         "red subject on black": inside * detail * torch.tensor([0.8, 0.08, 0.05]),
         "cut-out on white": torch.where(inside, photo, 1.0),
         "white logo on black": (inside & ((across * 9).sin() > 0)).float().expand_as(photo),
+        "cut-out on pastel paper": torch.where(inside, photo, torch.tensor([0.8, 0.9, 0.72])),
         "two flat colours": torch.where(inside, torch.tensor([1.0, 0.95, 0.9]), torch.tensor([0.85, 0.45, 0.3]))[None],
     }
 
@@ -70,6 +73,17 @@ def finished_work():
 def test_retouch_leaves_finished_work_alone(kind):
     picture = finished_work()[kind]
     assert (mct_nodes.load("retouch")(picture) - picture).abs().mean() < 3 * LEVEL
+
+
+@pytest.mark.parametrize("kind", finished_work())
+def test_exposure_leaves_a_designed_ground_alone(kind):
+    picture = finished_work()[kind]
+    assert (mct_nodes.load("exposure")(picture) - picture)[0, :, :10].abs().mean() < 5 * LEVEL
+
+
+def test_the_lifted_blacks_of_a_print_are_no_haze():
+    printed = 0.06 + 0.94 * sample("portrait")
+    assert psnr(mct_nodes.load("dehaze")(printed), printed) > 32
 
 
 @pytest.mark.parametrize("stops", [-6, -3, 2])
@@ -95,8 +109,16 @@ def test_white_balance_takes_out_most_of_a_cast(cast):
     assert chroma(model(tinted) - good).abs().mean() < 0.5 * chroma(tinted - good).abs().mean()
 
 
-@pytest.mark.parametrize("kind", ["blue subject on a dark ground", "red subject on black"])
-def test_white_balance_does_not_grey_a_coloured_subject(kind):
+@pytest.mark.parametrize("kind", ["blue subject on a dark ground", "red subject on black", "cut-out on pastel paper"])
+def test_white_balance_does_not_grey_a_coloured_subject_or_backdrop(kind):
     picture = finished_work()[kind]
     before, after = (each.amax(3) - each.amin(3) for each in (picture, mct_nodes.load("whitebalance")(picture)))
     assert after.mean() > 0.85 * before.mean()
+
+
+def test_refined_curves_give_what_two_passes_give():
+    refining, image = mct_nodes.load("whitebalance"), sample("portrait") * torch.tensor([1, 0.75, 0.45])
+    single = copy.deepcopy(refining)
+    single.network.settings["refines"] = False
+    once, twice = single(image), single(single(image))
+    assert psnr(refining(image), twice) > psnr(once, twice) + 6

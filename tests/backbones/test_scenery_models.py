@@ -1,7 +1,9 @@
 """What the shipped models for the time of day and the seasons must do to a picture, and what they must not."""
 
+import numpy as np
 import pytest
 import torch
+from PIL import Image, ImageDraw
 from support import LEVEL, psnr, sample, smooth_sky
 
 import mct_nodes
@@ -43,3 +45,12 @@ def test_a_season_leaves_a_face_among_leaves_alone(task):
     photo = mct_nodes.load("summer2autumn")(leaves) if task == "autumn2summer" else leaves.clone()
     photo[:, 130:, 100:340] = sample("portrait", 512)[:, 20:340, 110:350]
     assert (mct_nodes.load(task)(photo) - photo)[:, 200:280, 180:250].abs().mean() < 5 * LEVEL
+
+
+@pytest.mark.parametrize("task", ["day2dusk", "dusk2day", "summer2autumn", "autumn2summer"])
+@pytest.mark.parametrize(("ink", "ground"), [("black", "white"), ("orange", "black"), ("white", "green")])
+def test_a_logo_has_no_time_of_day_or_season(task, ink, ground):
+    canvas = Image.new("RGB", (400, 400), ground)
+    ImageDraw.Draw(canvas).text((200, 200), "MCT", ink, anchor="mm", font_size=130, stroke_width=4)
+    logo = torch.from_numpy(np.array(canvas))[None] / 255
+    assert (mct_nodes.load(task)(logo) - logo).abs().mean() < 5 * LEVEL

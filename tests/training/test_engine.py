@@ -76,6 +76,16 @@ def test_a_start_model_gains_the_free_waves_of_its_new_task(photos, tmp_path):
     assert psnr(model(image), mct_nodes.load("retouch")(image)) > 50
 
 
+@pytest.mark.parametrize(
+    ("task", "data", "refines"),
+    [("whitebalance", "photos", True), ("whitebalance", "pairs", False), ("retouch", "photos", False)],
+)
+def test_only_synthesised_white_balance_is_refined(request, tmp_path, task, data, refines):
+    out = tmp_path / "mine.safetensors"
+    assert train(request.getfixturevalue(data), out, "--start-from", "whitebalance", task=task) == 0
+    assert mct_nodes.load(out).description["settings"]["refines"] is refines
+
+
 def test_a_checkpoint_keeps_its_settings_when_the_defaults_change(photos, tmp_path, monkeypatch):
     out = tmp_path / "mine.safetensors"
     with monkeypatch.context() as patch:

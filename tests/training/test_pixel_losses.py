@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from mct_nodes import Curves
-from training.losses import pixel
+from training.losses import pixel, regularizers
 
 
 def grey(*row):
@@ -40,3 +40,10 @@ def test_roughness_counts_kinks_and_differences_between_cells():
     knots[:, 0, :, 0, 1] += 0.3  # the middle knot of the upper cells
     assert pixel.roughness(Curves(knots), 1, 0).item() == pytest.approx(0.6 / 2)
     assert pixel.roughness(Curves(knots), 0, 1).item() == pytest.approx(0.3 / 3)
+
+
+def test_dimming_a_texture_is_free_and_flattening_one_channel_is_not():
+    texture = torch.rand(1, 32, 33, 1).expand(-1, -1, -1, 3)
+    assert regularizers.flattened_detail(texture, texture * 0.3) == 0
+    flat_green = regularizers.flattened_detail(texture, texture * torch.tensor([0.3, 0, 0.3]))
+    assert flat_green.item() == pytest.approx(regularizers.MIN_DETAIL / 3, rel=0.01)

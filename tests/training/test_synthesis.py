@@ -35,7 +35,7 @@ def test_synthesis_stays_in_range_on_any_photo(task, seed):
     assert in_range(source) and in_range(target)
     assert (source - target).abs().mean() > 0.01 and (task.sampling_weight(photos) > 0).all()
     if task.unchanged:
-        assert in_range(task.unchanged.synthesise(photos, rng_for(photos, seed)))
+        assert in_range(task.unchanged.synthesise(photos[:, :3], rng_for(photos, seed)))
         assert (task.unchanged.sampling_weight(photos) > 0).all()
 
 

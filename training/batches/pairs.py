@@ -33,7 +33,7 @@ class PairBatch(NamedTuple):
     source: Tensor  # [examples, size, size, 3]
     target: Tensor
     changed: int  # how many of the examples, from the first. The rest have their input as their target.
-    regions: Tensor | None = None  # [examples, size, size, regions]
+    regions: Tensor | None = None  # [changed, size, size, regions]
 
 
 class Pairs:

@@ -18,7 +18,9 @@ from ..tasks import OPPOSITES, TASKS
 OPTIONS = ("size", "form", "vgg")  # the settings that the command line can give
 
 
-def starting_network(arguments: Namespace, resumed: dict[str, Any] | None, backwards: bool = False) -> Backbone:
+def starting_network(
+    arguments: Namespace, resumed: dict[str, Any] | None, synthesised: bool, backwards: bool = False
+) -> Backbone:
     """`resumed` is the identity in the run's checkpoint. A new network's pretrained encoder is still to be loaded."""
     kind = backbones_for(arguments.task)[arguments.backbone]
     accepted = inspect.signature(kind).parameters
@@ -32,6 +34,8 @@ def starting_network(arguments: Namespace, resumed: dict[str, Any] | None, backw
     settings = dict(start.settings if start else kind.training_spec.settings)
     if "free_waves" in accepted and not settings.get("free_waves"):
         settings["free_waves"] = TASKS[arguments.task].free_waves
+    if "refines" in accepted:  # a look that is learned from pairs must not be applied twice
+        settings["refines"] = synthesised and TASKS[arguments.task].refines
     if start and kind.training_spec.upgrades_start:
         settings |= kind.training_spec.settings
     if resumed:  # the release that began the run may have had other defaults

@@ -12,6 +12,7 @@ GRADIENT_FLOOR = 2e-4  # a squared gradient, below which an edge is noise
 BLOTCH_SOFTNESS = 0.02  # the epsilon of a Charbonnier penalty
 FLAT_STEP = 0.02  # the step between pixels at which a flat area's extra weight has fallen to 1 / e
 MAX_SLOPE = 1.5
+MIN_DETAIL = 0.2  # the share of a texture's contrast that each channel must keep
 
 
 def lost_structure(source: Tensor, result: Tensor) -> Tensor:
@@ -22,6 +23,13 @@ def lost_structure(source: Tensor, result: Tensor) -> Tensor:
     )
     shared, own, other = F.avg_pool2d(torch.stack([before * after, before**2, after**2]).sum(2), 2) + GRADIENT_FLOOR
     return torch.mean(1 - shared * (own * other).rsqrt())
+
+
+def flattened_detail(source: Tensor, result: Tensor) -> Tensor:
+    """A hinge loss on each channel's local gain. A Gram loss towards dark scenes turns texture into flat stains."""
+    before, after = (channels_first(each.diff(dim=2)) for each in (source.mean(3, keepdim=True), result))
+    shared, own = F.avg_pool2d(before * after, 4), F.avg_pool2d(before**2, 4)
+    return torch.mean((MIN_DETAIL * own - shared).relu() / (own + GRADIENT_FLOOR))
 
 
 def blotches(source: Tensor, curves: Curves) -> Tensor:

@@ -63,6 +63,7 @@ class GramMatching(Paired):
             super().loss(network, pairs, generator)
             + self.task.gram_weight * self._gram_loss(result)
             + STRUCTURE_PENALTY * regularizers.lost_structure(source, result)
+            + self.task.detail_penalty * regularizers.flattened_detail(source, result)
             + BLOTCH_PENALTY * regularizers.blotches(source, rendering.curves)
             + CLIPPING_PENALTY * (rendering.main - rendering.main.clamp(0, 1)).abs().mean()
         )

@@ -37,7 +37,7 @@ WEIGHTS = {
     "region chroma": 4.0,
     "levels": 1.4,
     "palette": 2.0,
-    "gram": 3.2,
+    "gram": 4.0,
     "wash-out": 1.2,
     "skin": 0.45,
     "structure": 1.3,

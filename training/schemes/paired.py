@@ -10,6 +10,7 @@ from torch import Tensor
 
 from mct_nodes.backbones import Backbone
 from mct_nodes.backbones.paper.base import Outputs
+from mct_nodes.utils.colour import luma
 from mct_nodes.utils.tensors import subsample
 
 from ..batches.pairs import PairBatch, Pairs, PairSample
@@ -53,7 +54,8 @@ class Paired(PairedL1):
         task, curves = self.task, network.forward_head(features)
         result = render(network, source, self.context.shift, generator, Outputs(curves, None)).main
         residual = pixel.clipped_residual(result, target)
-        loss = pixel.charbonnier(residual[:changed], task.softness)
+        weighted = residual[:changed] - (1 - task.luma_weight) * luma(residual[:changed])
+        loss = pixel.charbonnier(weighted, task.softness)
         if task.unchanged and changed < len(residual):
             harm = task.unchanged.loss_weight * pixel.charbonnier(residual[changed:], task.unchanged.softness)
             loss = torch.lerp(harm, loss, changed / len(residual))
@@ -61,5 +63,5 @@ class Paired(PairedL1):
         if task.glow_penalty:
             loss = loss + task.glow_penalty * pixel.edge_aware_curvature(source, result)
         if task.region_loss and regions is not None:
-            loss = loss + task.region_loss(result, target, regions)
+            loss = loss + task.region_loss(result[:changed], target[:changed], regions)
         return loss + pixel.roughness(curves, task.bend_penalty, task.patch_penalty)

@@ -61,10 +61,10 @@ def finished(photos: Tensor, rng: RandomParams) -> Tensor:
     return designed(photos, rng)
 
 
-def designed(photos: Tensor, rng: RandomParams, frequency: float = 1.0) -> Tensor:
+def designed(photos: Tensor, rng: RandomParams) -> Tensor:
     """Some become cut-outs, collages or flat graphics."""
-    for share, change in ((RANGES.cut_out, cut_out), (RANGES.collage, _collage), (RANGES.graphic, graphic)):
-        photos = rng.for_some(frequency * share, photos, change)
+    for share, change in ((RANGES.cut_out, cut_out), (RANGES.collage, collage), (RANGES.graphic, graphic)):
+        photos = rng.for_some(share, photos, change)
     return photos
 
 
@@ -76,7 +76,7 @@ def low_key(photos: Tensor, rng: RandomParams) -> Tensor:
     shaded = photos * power(relative, rng.uniform(*RANGES.low_key_falloff)) * spotlight
     shaded = shaded * (rng.colour(1, 0.2, -1) * rng.normal(0.15) + rng.normal(0.05, 3)).exp()
     peak = quantile(shaded.amax(1, keepdim=True), 0.995).clamp(min=0.1)
-    floor = rng.uniform(-0.1, 0.09).relu() * (1 + rng.normal(0.2, 3))
+    floor = rng.uniform(-0.1, 0.07).relu() * (1 + rng.normal(0.2, 3))
     return (floor + (1 - floor) * shaded / peak * rng.uniform(*RANGES.low_key_peak)).clamp(0, 1)
 
 
@@ -86,11 +86,20 @@ def cut_out(photos: Tensor, rng: RandomParams, ground: Tensor | None = None) -> 
     return torch.lerp(_ground(rng) if ground is None else ground, photos, outline)
 
 
+def on_paper(photos: Tensor, rng: RandomParams) -> Tensor:
+    """A subject in white light before cream or pastel paper, which fills most of the picture."""
+    cream = power(rng.colour(1, 0.94, 0.8), rng.uniform(0.4, 2))
+    paper = torch.lerp(hue(rng, rng.uniform(0.08, 0.45)), cream, rng.chance(0.4)) * rng.uniform(0.65, 1.05).clamp(max=1)
+    return cut_out(photos, rng, (paper * (1 + rng.noise(3, 3) * rng.uniform(0, 0.08))).clamp(0, 1))
+
+
 def coloured_subject(photos: Tensor, rng: RandomParams) -> Tensor:
     """One strong colour on a dark or white ground."""
     subject = (rng.uniform(0, 0.4) + 0.8 * luma(photos)).clamp(max=1) * hue(rng, rng.uniform(0.6, 1))
-    ground = torch.maximum(luma(photos) * rng.uniform(-0.1, 0.2).relu(), rng.chance(0.25) * rng.uniform(0.85, 1))
-    return torch.lerp(ground.expand_as(subject), subject, _blob(rng, softness=rng.log_uniform(0.005, 0.1)))
+    dark = luma(photos) * rng.uniform(-0.1, 0.2).relu() + hue(rng, rng.uniform(0, 0.8)) * rng.uniform(-0.1, 0.15).relu()
+    ground = torch.maximum(dark, rng.chance(0.25) * rng.uniform(0.85, 1))
+    ragged = (luma(photos) - average(photos)) * rng.uniform(-0.5, 0.8).relu()
+    return torch.lerp(ground, subject, _blob(rng, softness=rng.log_uniform(0.005, 0.1), detail=-ragged))
 
 
 def graphic(photos: Tensor, rng: RandomParams) -> Tensor:
@@ -130,7 +139,7 @@ def pastel(photos: Tensor, rng: RandomParams) -> Tensor:
     return brighten(photos, rng.uniform(*RANGES.pastel_gain)) * hue(rng, rng.uniform(0.05, 0.35))
 
 
-def _collage(photos: Tensor, rng: RandomParams) -> Tensor:
+def collage(photos: Tensor, rng: RandomParams) -> Tensor:
     tiles = F.avg_pool2d(torch.cat([torch.cat([photos, photos.roll(1, 0)], 2)] * 2, 3), 2)
     tiles = torch.lerp(photos, tiles, rng.chance(0.6))
     inside = torch.ones_like(photos[:, :1])

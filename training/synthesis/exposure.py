@@ -10,7 +10,7 @@ from mct_nodes.utils.tensors import linear_step
 
 from . import artwork
 from .edge_cases import monochrome
-from .ops import average, brighten, luma, power, quantile, with_true_black
+from .ops import apparent_brightness, average, brighten, luma, power, quantile, with_true_black
 from .sampler import RandomParams, Range
 from .task import TaskConfig, Unchanged
 
@@ -29,10 +29,11 @@ class Ranges:
     shoulder: Range = (0.0, 3.0)  # k in x (1 + k) / (1 + k x)
     headroom: Range = (-2.0, 7.0)  # how much brighter than white the scene's highlights were; none below 0
     black_error: float = 0.004  # the deviation of each channel's black level
-    shadow_green: Range = (-0.08, 0.18)  # the log gain of green in the darkest pictures
+    shadow_green: Range = (-0.08, 0.2)  # the log gain of green in the darkest pictures
+    room_flattening: Range = (0.0, 0.28)  # of the way to the picture's mean
     low_key_share: float = 0.09
     monochrome_share: float = 0.06  # so that grey stays grey
-    middle: float = 0.445  # the mean luma of a well-exposed photo
+    middle: float = 0.5  # the mean apparent brightness of a well-exposed photo
     lift: float = 0.88  # how far a darker photo is moved towards that
     lowering: float = 0.65  # and a brighter one, which may be high key
     clipped_level: float = 0.92  # the darkest that a burnt-out area may become
@@ -57,6 +58,9 @@ def synthesise(photos: Tensor, rng: RandomParams) -> tuple[Tensor, Tensor]:
         (RANGES.too_bright_share, RANGES.too_bright),
     )
     stops = rng.one_of(rng.normal(0.2), *((share, partial(_stops, bounds)) for share, bounds in errors))
+    # A dark room has less contrast than an edited photo. Expecting more would stretch its noise.
+    flattening = rng.uniform(*RANGES.room_flattening) * linear_step(stops, -2.5, -4)
+    target = torch.lerp(target, average(target), flattening)
     pairs = torch.cat([exposed_by(target, stops, rng), target], 1)
     source, target = rng.for_some(RANGES.monochrome_share, pairs, monochrome).split(3, 1)
     return source, _without_lost_colour(source, target)
@@ -92,8 +96,8 @@ def _without_lost_colour(source: Tensor, target: Tensor) -> Tensor:
 def _well_exposed(photos: Tensor) -> Tensor:
     levelled = with_true_black(photos, level=0.005, most=0.12)
     # The median counts too, since a bright sky or window must not hide that the rest is dark.
-    grey = luma(levelled)
-    mean = ((average(grey) + quantile(grey, 0.5)) / 2).clamp(0.2, 0.7)
+    grey = apparent_brightness(levelled)
+    mean = ((average(grey) + quantile(grey, 0.5)) / 2).clamp(0.22, 0.74)
     gap = torch.full_like(mean, RANGES.middle).logit() - mean.logit()
     return brighten(levelled, (gap * torch.where(gap > 0, RANGES.lift, RANGES.lowering)).exp())
 
@@ -105,7 +109,15 @@ def _lit_subject(photos: Tensor, rng: RandomParams) -> Tensor:
 
 
 def _designs(photos: Tensor, rng: RandomParams) -> Tensor:
-    return artwork.designed(rng.for_some(0.25, _well_exposed(photos), artwork.pastel), rng, frequency=3.0)
+    """Their grounds are dark or pale by design."""
+    return rng.one_of(
+        rng.for_some(0.35, _well_exposed(photos), artwork.pastel),
+        (0.25, artwork.coloured_subject),
+        (0.22, artwork.cut_out),
+        (0.2, artwork.on_paper),
+        (0.15, artwork.graphic),
+        (0.06, artwork.collage),
+    )
 
 
 TASK = TaskConfig(
@@ -113,6 +125,6 @@ TASK = TaskConfig(
     synthesise,
     bend_penalty=0.02,
     patch_penalty=0.2,
-    softness=0.03,
+    softness=0.02,
     unchanged=Unchanged(0.16, sampling_weight, _designs),
 )

@@ -10,7 +10,19 @@ from torch import Tensor
 from mct_nodes.utils.tensors import linear_step
 
 from . import artwork
-from .ops import average, brighten, enlarged, luma, mean_over, power, quantile, reduced, texture, with_true_black
+from .ops import (
+    average,
+    blurred,
+    brighten,
+    enlarged,
+    luma,
+    mean_over,
+    power,
+    quantile,
+    reduced,
+    texture,
+    with_true_black,
+)
 from .sampler import RandomParams, Range
 from .task import TaskConfig, Unchanged
 
@@ -18,20 +30,21 @@ from .task import TaskConfig, Unchanged
 @dataclass(frozen=True)
 class Ranges:
     # Shares of the pictures.
-    glare: float = 0.25  # white, and over near and far alike, as through a window. The rest is haze in the air.
+    glare: float = 0.32  # white, and over near and far alike, as through a window. The rest is haze in the air.
     painted_sky: float = 0.45
     foreground: float = 0.45
     drifting: float = 0.5  # fog or smoke, which need not thicken with height in the picture
     underexposed: float = 0.55  # because the camera metered on bright haze
     smog: float = 0.15
 
-    density: Range = (0.25, 2.25)  # the optical thickness at the greatest depth
+    density: Range = (0.3, 2.25)  # the optical thickness at the greatest depth
     near_share: Range = (-0.6, 0.8)  # of that thickness, on the nearest things; none below 0
-    glare_near_share: Range = (0.3, 0.7)
+    glare_near_share: Range = (0.35, 0.8)
+    bloom: Range = (0.0, 0.9)  # how much thicker glare lies around what is bright
     horizon: Range = (0.08, 0.5)  # from the top
     gamma: Range = (0.6, 1.7)  # under which light is mixed; 1 at least
     underexposure: Range = (0.0, 0.45)
-    film_black: Range = (-0.08, 0.14)  # of the pictures that stay unchanged; none below 0
+    film_black: Range = (-0.05, 0.13)  # of the pictures that stay unchanged; none below 0
     max_gain: float = 5.0  # more contrast turns noise and JPEG blocks into blotches, so dense fog is only thinned
     darkest_ground: float = 0.21  # the mean luma to which a darker target is lifted under dense haze
 
@@ -69,6 +82,7 @@ def synthesise(photos: Tensor, rng: RandomParams) -> tuple[Tensor, Tensor]:
     depth = torch.lerp(
         depth, drifting, torch.maximum(glare, rng.chance(RANGES.drifting) * (near_share > 0.15) * (1 - has_sky))
     )
+    depth = depth + glare * rng.uniform(*RANGES.bloom) * (blurred(luma(clear), 6) - average(clear))
     depth = torch.lerp(depth, average(depth) * rng.uniform(0, 1), natural_sky * linear_step(near_share, 0.1, 0.35))
 
     near = _foreground(rng) * rng.chance(RANGES.foreground) * (near_share < 0.3)
@@ -83,7 +97,7 @@ def synthesise(photos: Tensor, rng: RandomParams) -> tuple[Tensor, Tensor]:
     hazy = torch.lerp(hazy, _sky(rng, airlight, horizon), painted_sky * (1 - near))
     kept_sky = torch.maximum(painted_sky, natural_sky * linear_step(near_share, 0.6, 0.3) * air)
     ground = mean_over(luma(wanted), 1 - kept_sky * (1 - near), RANGES.darkest_ground).clamp(min=0.1)
-    lift = (RANGES.darkest_ground / ground).clamp(min=1) ** (1.3 * linear_step(density, 0.4, 1.2))
+    lift = (RANGES.darkest_ground / ground).clamp(min=1) ** (1.3 * linear_step(density, 0.4, 1.2) * (0.3 + 0.7 * air))
     wanted = torch.lerp(brighten(wanted, lift), hazy, kept_sky * (1 - near))
     metered = rng.chance(RANGES.underexposed) * air * (near_share > 0.4) * linear_step(density, 0.3, 0.7)
     return hazy * (1 - rng.uniform(*RANGES.underexposure) * metered), wanted
@@ -103,7 +117,7 @@ def _scatter(
     remaining = F.softplus(by_colour - math.log(RANGES.max_gain), beta=8)
     hazy, wanted = (power(torch.lerp(veil, light, (-each / gamma).exp()), 1 / gamma) for each in (by_colour, remaining))
     # The network removes less of real haze than of this model's, so the target goes a little further.
-    wanted = _without_own_veil(wanted, (0.2 + 0.8 * air) * linear_step(average(thickness), 0.03, 0.15))
+    wanted = _without_own_veil(wanted, 1.1 * air * linear_step(average(thickness), 0.03, 0.15))
     # Taking a veil away takes light away. Where it covered everything, the mid-tones get some back.
     relit = linear_step(thickness, 0.2, 0.9) * linear_step(near_share, 0.1, 0.4) * (0.3 + 0.7 * air)
     wanted = wanted + (1 - wanted) * wanted.square() * relit
@@ -180,8 +194,10 @@ def _natural_sky(photos: Tensor) -> Tensor:
 
 def _clear_weight(photos: Tensor) -> Tensor:
     """High for finished photos of any brightness whose ground holds no veil, or whose detail is crisp all over."""
-    crisp = linear_step(texture(photos, 8).flatten(1).median(1).values, 0.08, 0.14)
-    return 0.01 + 2 * crisp + linear_step(_veiled_share(photos), 0.35, 0.1).flatten() * artwork.sampling_weight(photos)
+    crisp = linear_step(texture(photos, 8).flatten(1).median(1).values, 0.09, 0.15)
+    return (
+        0.003 + 1.5 * crisp + linear_step(_veiled_share(photos), 0.2, 0.04).flatten() * artwork.sampling_weight(photos)
+    )
 
 
 def _veiled_share(photos: Tensor) -> Tensor:
@@ -193,10 +209,10 @@ def _veiled_share(photos: Tensor) -> Tensor:
 
 def _clear(photos: Tensor, rng: RandomParams) -> Tensor:
     """Finished work. Some has the slightly lifted blacks of film, which are not haze."""
-    photos = rng.for_some(0.5, photos, artwork.finished)
+    photos = rng.for_some(0.35, photos, artwork.finished)
     black = rng.uniform(*RANGES.film_black).relu()
-    white = quantile(luma(photos), 0.99).clamp(0.75, 1) ** linear_step(black, 0.02, 0.07)  # haze dims the whites too
-    return (black + (1 - black) * with_true_black(photos, level=0.002, most=0.04) / white).clamp(max=1)
+    white = quantile(luma(photos), 0.99).clamp(0.75, 1) ** linear_step(black, 0.05, 0.1)  # haze dims the whites too
+    return (black + (1 - black) * with_true_black(photos, level=0.002, most=0.06) / white).clamp(max=1)
 
 
 TASK = TaskConfig(
@@ -205,7 +221,7 @@ TASK = TaskConfig(
     bend_penalty=0.03,
     patch_penalty=0.04,
     glow_penalty=0.1,
-    softness=0.04,
+    softness=0.05,
     loss_side=48,
-    unchanged=Unchanged(0.2, _clear_weight, _clear),
+    unchanged=Unchanged(0.21, _clear_weight, _clear, softness=0.012),
 )

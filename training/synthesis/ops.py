@@ -11,6 +11,11 @@ def luma(photos: Tensor) -> Tensor:
     return colour_spaces.luma(photos, dim=1)
 
 
+def apparent_brightness(photos: Tensor) -> Tensor:
+    """Strong colour looks brighter than its luma says (the Helmholtz-Kohlrausch effect)."""
+    return (luma(photos) + photos.amax(1, keepdim=True)) / 2
+
+
 def average(values: Tensor) -> Tensor:
     return values.mean((1, 2, 3), keepdim=True)
 

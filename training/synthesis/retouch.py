@@ -9,7 +9,19 @@ from torch import Tensor
 from mct_nodes.utils.tensors import linear_step
 
 from . import artwork, exposure
-from .ops import average, brighten, enlarged, luma, neutralised, neutrality, power, quantile, reduced, with_true_black
+from .ops import (
+    apparent_brightness,
+    average,
+    brighten,
+    enlarged,
+    luma,
+    neutralised,
+    neutrality,
+    power,
+    quantile,
+    reduced,
+    with_true_black,
+)
 from .sampler import RandomParams, Range, on_input
 from .task import TaskConfig, Unchanged
 
@@ -17,28 +29,28 @@ from .task import TaskConfig, Unchanged
 @dataclass(frozen=True)
 class Ranges:
     # Shares of the pictures.
-    raw: float = 0.56
-    dark: float = 0.18
-    veiled: float = 0.09
-    cast: float = 0.17
+    raw: float = 0.62
+    dark: float = 0.16
+    veiled: float = 0.08
+    cast: float = 0.14
     backlit: float = 0.1  # besides any other flaw
     # Shares of the finished pictures, which stay unchanged.
-    printed: float = 0.28
+    printed: float = 0.3
     cinematic: float = 0.16
     coloured_subject: float = 0.04
 
-    printed_black: Range = (0.0, 0.13)
+    printed_black: Range = (0.0, 0.14)
     cinematic_peak: Range = (0.55, 0.9)
     dark_stops: Range = (-7.0, -2.2)
-    lit_level: Range = (0.33, 0.52)  # of a dark picture's brightest twentieth: from a full lift to none
-    dark_lift: float = 0.9  # of the way to the target, which leaves room for faces and highlights
+    lit_level: Range = (0.25, 0.48)  # of a dark picture's brightest twentieth: from a full lift to none
+    dark_lift: float = 0.78  # of the way to the target, which leaves room for faces and highlights
     veil: Range = (0.13, 0.3)
     veiled_contrast: Range = (0.45, 0.75)
     cast_strength: Range = (0.1, 0.24)  # the log gain of red; blue moves the other way
     raw_flattening: Range = (0.02, 0.07)  # the amplitude of an inverse S-curve
-    raw_saturation: Range = (0.68, 0.95)
-    raw_black: Range = (0.04, 0.17)
-    raw_log_gain: Range = (-0.48, -0.14)
+    raw_saturation: Range = (0.72, 1.0)
+    raw_black: Range = (0.05, 0.18)
+    raw_log_gain: Range = (-0.5, -0.1)
 
     middle: float = 0.45  # the mean brightness of a well-exposed photo
     pull: float = 0.45  # how far a dim target is moved towards that
@@ -73,11 +85,11 @@ def synthesise(photos: Tensor, rng: RandomParams) -> tuple[Tensor, Tensor]:
 def undeveloped(photos: Tensor, rng: RandomParams) -> Tensor:
     """A plain raw rendering: without the S-curve, the deep blacks and the saturation of a finished photo."""
     flat = photos + torch.sin(2 * torch.pi * photos) * rng.uniform(*RANGES.raw_flattening)
-    flat = flat + linear_step(photos, 0.7, 1).square() * rng.uniform(0, 0.25)
+    flat = flat + linear_step(photos, 0.7, 1).square() * rng.uniform(0, 0.27)
     flat = torch.lerp(luma(flat), flat, rng.uniform(*RANGES.raw_saturation))
     # The tint of the lifted blacks is random, or the network would read the white balance from it.
     flat = torch.lerp(flat, 1 + rng.normal(0.07, 3), rng.uniform(*RANGES.raw_black))
-    cast = rng.colour(1, 0, -1.15) * rng.normal(0.03)
+    cast = rng.colour(1, 0, -1.15) * rng.normal(0.015)
     return (flat * (rng.uniform(*RANGES.raw_log_gain) + cast).exp()).clamp_(0, 1)
 
 
@@ -85,11 +97,10 @@ def _polished(photos: Tensor) -> Tensor:
     """Nearer to one standard of black and brightness, so that the network has one look to aim for."""
     levelled = neutralised(with_true_black(photos, level=0.025, most=0.1), strength=1.6)
     levelled = levelled - RANGES.contrast * torch.sin(2 * torch.pi * levelled)
-    grey = luma(levelled)
-    # Strong colour looks brighter than its luma says, and a bright sky must not hide that the rest is too dark.
-    mean = average(((grey + levelled.amax(1, keepdim=True)) / 2).clamp(max=0.6)).clamp(min=0.24)
+    # A bright sky must not hide that the rest is too dark.
+    mean = average(apparent_brightness(levelled).clamp(max=0.6)).clamp(min=0.24)
     # A scene of little contrast has room to be brighter.
-    middle = RANGES.middle + 0.12 * linear_step(grey.std((1, 2, 3), keepdim=True), 0.24, 0.14)
+    middle = RANGES.middle + 0.17 * linear_step(luma(levelled).std((1, 2, 3), keepdim=True), 0.24, 0.14)
     return brighten(levelled, (RANGES.pull * (middle.logit() - mean.logit()).relu()).exp())
 
 
@@ -144,9 +155,9 @@ def _cinematic(photos: Tensor, rng: RandomParams) -> Tensor:
 
 
 def _printed(photos: Tensor, rng: RandomParams) -> Tensor:
-    """A finished photo may lack pure black or pure white, and be a little warm. One that lacks both is flat."""
+    """A finished photo may lack pure black or pure white, and be a little warm."""
     black = rng.uniform(*RANGES.printed_black)
-    white = torch.lerp(rng.uniform(0.85, 1.1), rng.uniform(1, 1.25), linear_step(black, 0.02, 0.07))
+    white = torch.lerp(rng.uniform(0.85, 1.1), rng.uniform(0.97, 1.2), linear_step(black, 0.02, 0.07))
     peak = quantile(luma(photos), 0.99).clamp(0.7, 1)
     warmth = (rng.colour(1, 0, -1.3) * rng.uniform(-0.05, 0.1).relu()).exp()
     levelled = brighten(with_true_black(photos, level=0.005, most=0.1), warmth)
@@ -159,5 +170,5 @@ TASK = TaskConfig(
     bend_penalty=0.02,
     patch_penalty=0.12,
     softness=0.06,
-    unchanged=Unchanged(0.42, artwork.sampling_weight, _finished, loss_weight=1.0),
+    unchanged=Unchanged(0.38, artwork.sampling_weight, _finished, loss_weight=0.9),
 )

@@ -6,9 +6,11 @@ from torch import Tensor
 
 from mct_nodes.utils.tensors import device_constant, linear_step
 
+from . import artwork
 from .ops import average, luma, mean_over
 from .sampler import RandomParams
 from .skin import darken_skin, random_melanin, skin_mask
+from .task import Unchanged
 
 
 class Scene(NamedTuple):
@@ -63,3 +65,16 @@ def portrait(scene: Scene) -> Tensor:
 def horizon_of(sky: Tensor) -> Tensor:
     """How far down the sky reaches, as a share of the height."""
     return linear_step(sky.mean(3, keepdim=True), 0.05, 0.45).mean(2, keepdim=True)
+
+
+def _design_weight(photos: Tensor) -> Tensor:
+    return artwork.sampling_weight(photos[:, :3])
+
+
+def _studio_work(photos: Tensor, rng: RandomParams) -> Tensor:
+    return rng.one_of(photos, (0.5, artwork.graphic), (0.5, artwork.cut_out))
+
+
+# A logo has no time of day or season, and a plain backdrop is no evening sky.
+GRAPHICS = Unchanged(0.12, _design_weight, artwork.graphic)
+STUDIO_WORK = Unchanged(0.16, _design_weight, _studio_work)

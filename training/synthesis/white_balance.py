@@ -22,13 +22,14 @@ POLYNOMIAL_TERMS = 9  # r, g, b, rr, gg, bb, rg, rb, gb
 @dataclass(frozen=True)
 class Ranges:
     # Shares of the pictures.
-    measured: float = 0.8  # of the camera casts, if measured ones are given
+    measured: float = 0.85  # of the camera casts, if measured ones are given
     yellow: float = 0.12
     mixed: float = 0.08
-    cut_out: float = 0.08
+    cut_out: float = 0.05
+    in_colour: float = 0.2
     # Shares of the pictures that stay unchanged.
-    coloured_subject: float = 0.2
-    backdrop: float = 0.3
+    coloured_subject: float = 0.3
+    backdrop: float = 0.4
 
     temperature: Range = (-0.9, 0.9)  # the log gain of red in linear light; blue moves the other way
     tint_std: float = 0.08  # from green to magenta
@@ -37,8 +38,9 @@ class Ranges:
 
     # Of the targets.
     neutralising: float = 0.6
-    leaf_richness: Range = (0.0, 0.35)  # the share of their blue that leaves lose
-    daylight: Range = (0.02, 0.08)  # the log gain by which shadows and mid-tones lose blue; white stays white
+    leaf_richness: Range = (0.0, 0.3)  # the share of their blue that leaves lose
+    daylight: Range = (0.015, 0.05)  # the log gain from blue to green in shadows and mid-tones; white stays white
+    saturation: Range = (0.9, 1.25)
     exposure_std: float = 0.35  # of the log gain on shadows, so that dim photos are seen too
 
 
@@ -48,12 +50,17 @@ RANGES = Ranges()
 def sampling_weight(photos: Tensor) -> Tensor:
     """High for ungraded colour photos. Grey ones would teach the network to drain a picture of one colour."""
     colourful = linear_step(average(photos.amax(1, keepdim=True) - photos.amin(1, keepdim=True)), 0.03, 0.12)
-    return ((0.3 + neutrality(photos)) * (0.06 + colourful)).flatten()
+    return ((0.4 + neutrality(photos)) * (0.06 + colourful)).flatten()
 
 
 def synthesise(photos: Tensor, rng: RandomParams, casts: Tensor | None = None) -> tuple[Tensor, Tensor]:
     """`casts` are measured polynomial mappings, [mappings, POLYNOMIAL_TERMS, 3]."""
-    target = rng.for_some(RANGES.cut_out, _neutral(photos, rng), artwork.cut_out)
+    grounds = (
+        (RANGES.cut_out, artwork.cut_out),
+        (RANGES.cut_out, artwork.on_paper),
+        (RANGES.in_colour, _amid_one_colour),
+    )
+    target = rng.one_of(_neutral(photos, rng), *grounds)
     source = _camera_cast(target, rng, casts)
     pairs = rng.for_some(RANGES.mixed, torch.cat([source, target], 1), _mixed_light)
     return rng.for_some(RANGES.yellow, pairs, _yellowed)[:, :3], target
@@ -78,7 +85,8 @@ def _neutral(photos: Tensor, rng: RandomParams) -> Tensor:
     red, green, blue = neutralised(levelled, strength=RANGES.neutralising).split(1, 1)
     leaves = linear_step(green - torch.maximum(0.9 * red, blue), 0, 0.06) * rng.uniform(*RANGES.leaf_richness)
     natural = torch.cat([red, green, blue * (1 - leaves)], 1)
-    daylight = rng.colour(0.3, 0.4, -1) * rng.uniform(*RANGES.daylight)
+    natural = torch.lerp(luma(natural), natural, rng.uniform(*RANGES.saturation)).clamp(0, 1)
+    daylight = rng.colour(-0.3, 1, -0.9) * rng.uniform(*RANGES.daylight)
     return brighten(natural, (daylight + rng.normal(RANGES.exposure_std)).exp())
 
 
@@ -122,23 +130,27 @@ def _yellowed(pairs: Tensor, rng: RandomParams) -> Tensor:
 
 def _coloured(photos: Tensor, rng: RandomParams) -> Tensor:
     """Neutral photos, and designs whose colour is their own."""
-    changes = (RANGES.coloured_subject, artwork.coloured_subject), (RANGES.backdrop, _on_a_backdrop)
+    changes = (RANGES.coloured_subject, artwork.coloured_subject), (RANGES.backdrop, artwork.on_paper)
     return artwork.designed(rng.one_of(_neutral(photos, rng), *changes), rng)
 
 
-def _on_a_backdrop(photos: Tensor, rng: RandomParams) -> Tensor:
-    """A subject in white light before cream or pastel paper, which fills most of the picture."""
-    cream = power(rng.colour(1, 0.94, 0.8), rng.uniform(0.4, 2))
-    paper = torch.lerp(artwork.hue(rng, rng.uniform(0.08, 0.45)), cream, rng.chance(0.4)) * rng.uniform(0.65, 1)
-    return artwork.cut_out(photos, rng, (paper * (1 + rng.noise(3, 3) * rng.uniform(0, 0.08))).clamp(0, 1))
+def _amid_one_colour(photos: Tensor, rng: RandomParams) -> Tensor:
+    """A subject amid cloth, paint or petals of one strong colour, where the mean colour says nothing of the light."""
+    red = 1 - rng.colour(0, 1, 0) * rng.uniform(0.6, 0.95) - rng.colour(0, 0, 1) * rng.uniform(0.5, 0.95)
+    dye = torch.lerp(artwork.hue(rng, rng.uniform(0.4, 0.95)), red, rng.chance(0.3))
+    shading = luma(photos.roll(1, 0)) * rng.uniform(0.4, 0.9) + rng.uniform(0.1, 0.45)
+    sheen = linear_step(shading, 0.6, 1.3) * rng.uniform(0, 0.8)
+    return artwork.cut_out(photos, rng, (dye * shading + (1 - dye) * sheen).clamp(0, 1))
 
 
 TASK = TaskConfig(
     sampling_weight,
     synthesise,
-    bend_penalty=0.02,
-    patch_penalty=0.15,
-    softness=0.025,
-    unchanged=Unchanged(0.18, sampling_weight, _coloured),
+    bend_penalty=0.012,
+    patch_penalty=0.1,
+    softness=0.015,
+    luma_weight=0.3,  # a measured cast also changes brightness, by an amount that the picture does not show
+    unchanged=Unchanged(0.1, sampling_weight, _coloured, loss_weight=0.7, softness=0.01),
     free_waves=3,
+    refines=True,
 )
