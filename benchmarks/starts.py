@@ -18,7 +18,7 @@ PROGRAM = """
 import importlib.util, sys, time
 import numpy, PIL.Image, PIL.ImageDraw, PIL.ImageFont, safetensors.torch, torch
 torch.set_grad_enabled(False)
-image = torch.rand(1, 2160, 3840, 3)
+image = torch.nn.functional.interpolate(torch.rand(1, 3, 54, 96), (2160, 3840)).permute(0, 2, 3, 1).contiguous()
 
 def load():
     spec = importlib.util.spec_from_file_location("pack", "__init__.py")

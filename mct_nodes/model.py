@@ -132,6 +132,7 @@ class Model:
 
         chunks = in_chunks(predict_chunk, len(image), height * width * self.network.values_per_pixel, progress)
         curves = Curves.join(chunks) if len(chunks) > 1 else replace(chunks[0], knots=chunks[0].knots.contiguous())
+        del chunks  # a clip's curves are large, and smoothing copies them twice
         if not smooth:
             return curves
         references = [] if style is None else [reference.pictures for reference in style.references]

@@ -31,7 +31,7 @@ from .temporal.steady import Predictor, in_windows
 from .utils.batching import Progress
 from .utils.precision import full_precision
 from .utils.tensors import CPU, from_float
-from .utils.threads import use_threads
+from .utils.threads import half_the_threads, use_threads
 
 if TYPE_CHECKING:
     from .io.video import Picture, Video
@@ -150,6 +150,7 @@ class VideoJob:
         self._done, self._cost = 0.0, 1.0
 
     @torch.no_grad()
+    @half_the_threads()
     @full_precision()
     def fix_drift(self, first: Tensor | None, last: Tensor | None, remove: str) -> list[Drift]:
         """Of several videos, the first stays as it is, and the others' drifts are returned."""
@@ -167,6 +168,7 @@ class VideoJob:
         return drifts
 
     @torch.no_grad()
+    @half_the_threads()
     @full_precision()
     def grade(self, predict: Predictor, styled: bool, side: int = DEFAULT_SIZE) -> None:
         """`predict` gets windows of small copies of that side, and smooths their curves as `frames="auto"` does."""
@@ -186,6 +188,7 @@ class VideoJob:
             self._write([(fades.popleft().added_to(curves) for curves in _each_frame(ready))])
 
     @torch.no_grad()
+    @half_the_threads()
     def apply(self, curves: Curves) -> None:
         self._refuse_hdr()
         self._write([_each_frame([curves])])
@@ -249,11 +252,8 @@ def _prefetched(runs: Iterator[Curves]) -> Generator[Curves, None, None]:
         with torch.inference_mode(inference), torch.no_grad(), full_precision():
             return next(runs, None)
 
-    try:
-        with ThreadPoolExecutor(1, initializer=use_threads, initargs=(threads // 2,)) as worker:
+    with ThreadPoolExecutor(1, initializer=use_threads, initargs=(threads,)) as worker:
+        coming = worker.submit(make)
+        while (run := coming.result()) is not None:
             coming = worker.submit(make)
-            while (run := coming.result()) is not None:
-                coming = worker.submit(make)
-                yield run
-    finally:
-        use_threads(threads)
+            yield run

@@ -32,6 +32,17 @@ def one_thread_if_forked() -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def half_the_threads() -> Iterator[None]:
+    """Leaves cores to a codec. torch's threads spin between operations, and would take them all."""
+    count = torch.get_num_threads()
+    use_threads(count // 2)
+    try:
+        yield
+    finally:
+        use_threads(count)
+
+
 def use_threads(count: int) -> None:
     """For torch's operations on the calling thread."""
     torch.get_num_threads()  # a thread's first call resets its count

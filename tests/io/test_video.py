@@ -184,3 +184,17 @@ def test_progress_rises_to_the_end_and_cancelling_leaves_no_file(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         fix_video_drift(given, tmp_path / "cancelled.mp4", progress=cancel)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in.mp4", "out.mp4"]
+
+
+def test_a_job_gives_torch_its_threads_back_even_when_it_fails(tmp_path):
+    def cancel(done, total):
+        raise KeyboardInterrupt
+
+    threads, video = torch.get_num_threads(), VideoFrames(torch.rand(3, 32, 32, 3), Fraction(25))
+    torch.set_num_threads(4)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            slice_video(video, tmp_path / "out.mp4", Curves.identity(), progress=cancel)
+        assert torch.get_num_threads() == 4
+    finally:
+        torch.set_num_threads(threads)
