@@ -70,9 +70,9 @@ def test_a_skipped_step_changes_nothing_and_ctrl_c_on_it_saves(pairs, tmp_path, 
 def test_a_start_model_gains_the_free_waves_of_its_new_task(photos, tmp_path):
     out, image = tmp_path / "mine.safetensors", sample("dull")
     options = "--start-from", "retouch", "--size", 128, "--learning-rate", 1e-8
-    assert train(photos, out, *options, task="whitebalance", steps=1) == 0
+    assert train(photos, out, *options, task="summer2autumn", steps=1) == 0
     model = mct_nodes.load(out)
-    assert model.description["settings"]["free_waves"] == TASKS["whitebalance"].free_waves > 0
+    assert model.description["settings"]["free_waves"] == TASKS["summer2autumn"].free_waves > 0
     assert psnr(model(image), mct_nodes.load("retouch")(image)) > 50
 
 
